@@ -1,0 +1,1 @@
+"""The sample photograph, and the bundled weights with their model cards."""

@@ -1,0 +1,91 @@
+"""A Keras and TensorFlow workbench for retinal photographs. For research, not a medical device.
+
+Each function imports what it needs when called, so that importing the package is instant.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fundus_tf.errors import FundusError
+
+if TYPE_CHECKING:
+    from fundus_tf.evaluation.comparison import Compared
+    from fundus_tf.inference.predictor import Predictor
+
+__all__ = ["FundusError", "compare", "evaluate", "export", "load", "train"]
+__version__ = "0.1.0"
+
+StrPath = str | os.PathLike[str]
+
+
+def load(weights: StrPath = "vessels", *, stride: int | None = None) -> "Predictor":
+    """Opens a bundled name, a run folder, a `.keras` file or a SavedModel folder.
+
+    `stride` overrides how a vessel model covers the frame: by overlapping patches that many
+    pixels apart, or whole if 0.
+    """
+    from fundus_tf.inference import weights as loader
+
+    return loader.load(weights, stride)
+
+
+def train(
+    recipe: StrPath,
+    data: StrPath | Sequence[StrPath] = (),
+    *,
+    preset: str = "quick",
+    settings: Mapping[str, object] | None = None,
+    out: StrPath | None = None,
+) -> Path:
+    """Trains, evaluates and exports, or resumes doing so. Returns the run folder."""
+    from fundus_tf.training import runner
+    from fundus_tf.training.recipe import find_recipe
+
+    folder = Path(out) if out else None
+    return runner.train(
+        find_recipe(os.fspath(recipe)), _paths(data), preset, settings or {}, folder
+    ).path
+
+
+def evaluate(
+    weights: StrPath,
+    data: StrPath | Sequence[StrPath],
+    *,
+    split: str | None = None,
+    observer: int = 1,
+    out: StrPath | None = None,
+    stride: int | None = None,
+) -> dict[str, Any]:
+    """Returns what `metrics.json` holds. `split` defaults to `test`, if that has labels."""
+    from fundus_tf.evaluation import evaluator
+
+    folder = Path(out) if out else None
+    return evaluator.evaluate(load(weights, stride=stride), _paths(data), split, observer, folder)
+
+
+def export(weights: StrPath, out: StrPath, *, format: str = "savedmodel") -> Path:
+    """Adds a numbered SavedModel version to `out`, and returns its folder."""
+    if format != "savedmodel":
+        raise FundusError(f"The format must be savedmodel, not {format!r}.")
+    predictor = load(weights)
+    from fundus_tf.serving import export as exporter
+
+    return exporter.export(predictor, Path(out))
+
+
+def compare(runs: Sequence[StrPath], *, out: StrPath | None = None) -> list["Compared"]:
+    """Each run's figures, and their paired differences from the first run's."""
+    from fundus_tf.evaluation import comparison
+
+    compared = comparison.compare(_paths(runs))
+    if out:
+        comparison.write_comparison(compared, Path(out))
+    return compared
+
+
+def _paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [
+        Path(p).expanduser() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]

@@ -1,0 +1,3 @@
+from fundus_tf.cli.commands import main
+
+main(prog_name="fundus-tf")

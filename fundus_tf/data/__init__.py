@@ -1,0 +1,1 @@
+"""Photographs, framing, data sets, splits and the input pipeline."""

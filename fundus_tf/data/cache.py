@@ -1,0 +1,50 @@
+"""Frames on disk, so that a photograph is decoded once and training can go without TensorFlow."""
+
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from fundus_tf.data.datasets import file_digest, naming
+from fundus_tf.data.field import FieldOfView, Frame
+from fundus_tf.data.photographs import read_photograph
+from fundus_tf.errors import FundusError
+from fundus_tf.files import written_aside
+
+# Raise this whenever framing gives other pixels.
+FRAMING_VERSION = 1
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("FUNDUS_TF_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fundus-tf")
+
+
+def read_frame(path: Path, size: int) -> Frame:
+    """Frames one of a data set's photographs, which has to show a fundus."""
+    from fundus_tf.data.framing import frame_photograph  # Needs TensorFlow.
+
+    with naming(path):
+        frame = frame_photograph(read_photograph(path, size), size)
+    if frame is None:
+        raise FundusError(f"{path}: no fundus found.")
+    return frame
+
+
+def cached_frame(path: Path, size: int) -> Frame:
+    """`read_frame` through the cache. Entries are named by content, so none can go stale."""
+    folder = cache_folder() / f"frames-v{FRAMING_VERSION}-{size}"
+    entry = folder / f"{file_digest(path)}.npz"
+    try:
+        with np.load(entry) as stored:
+            geometry = (tuple(stored[name].tolist()) for name in ("shape", "box", "visible"))
+            return Frame(stored["pixels"], FieldOfView(*geometry))
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+        frame = read_frame(path, size)
+    # These are patients' photographs: keep them from the machine's other users.
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with written_aside(entry) as draft:
+        np.savez(draft, pixels=frame.pixels, **vars(frame.field))
+    return frame

@@ -1,0 +1,87 @@
+"""What a data set is, whatever its task and its layout on disk."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fundus_tf.data.photographs import read_mask
+from fundus_tf.errors import FundusError, ImageError
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One photograph with what is known of it.
+
+    Attributes:
+        split: `train`, `validation` or `test`.
+        masks: Vessel labels by observer, counted from 1.
+        field_mask: The data set's own field-of-view mask, if it has them.
+        fold: In a cross-validated set, the fold in which this photograph is tested, from 1.
+    """
+
+    dataset: str
+    name: str
+    image: Path
+    patient: str
+    split: str
+    masks: dict[int, Path]
+    field_mask: Path | None = None
+    fold: int | None = None
+
+    @property
+    def group(self) -> str:
+        """The unit that splits and bootstrap samples keep together."""
+        return f"{self.dataset}/{self.patient}"
+
+    def read_mask(self, path: Path, shape: tuple[int, int]) -> np.ndarray:
+        with naming(path):
+            mask = read_mask(path)
+        if mask.shape != shape:
+            raise FundusError(
+                f"{path} is {mask.shape[1]} x {mask.shape[0]}, but its photograph {self.image} "
+                f"is {shape[1]} x {shape[0]}."
+            )
+        return mask
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A published data set: how to recognise its files, where to get it, and whom to credit."""
+
+    name: str
+    read: Callable[[Sequence[Path]], list[Sample]]
+    source: str
+    tree: str
+    credit: str
+    terms: str
+
+    def instructions(self) -> str:
+        return f"Get {self.name} from {self.source} and unpack it so that it holds:\n{self.tree}"
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Adds the file's name to an error about its content."""
+    try:
+        yield
+    except ImageError as error:
+        raise FundusError(f"{path}: {error}") from None
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(samples: Iterable[Sample]) -> str:
+    """Changes with any photograph, first label or split, but not with where the files lie."""
+    digest = hashlib.sha256()
+    for sample in samples:
+        files = (sample.image, sample.masks.get(1), sample.field_mask)
+        contents = [file_digest(path) for path in files if path]
+        digest.update(repr((sample.dataset, sample.name, sample.split, contents)).encode())
+    return digest.hexdigest()

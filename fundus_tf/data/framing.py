@@ -1,0 +1,104 @@
+"""Framing: find the field of view, crop to it and resize. All in TensorFlow ops, so it exports.
+
+A frame is a square `uint8` RGB image in which the field of view is a centred circle. Its
+surround is pure black, and no pixel inside it is.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+import tensorflow as tf
+
+from fundus_tf.data.field import MARGIN, FieldOfView, Frame
+from fundus_tf.data.fundus_check import check_fundus
+from fundus_tf.data.photographs import MIN_SIDE, REDUCTIONS, Photograph
+from fundus_tf.data.rim import THUMBNAIL, find_rim
+
+
+def locate(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns whether there is a fundus, and the `box` and `visible` of its `FieldOfView`.
+
+    `pixels` may have been decoded at a reduced size; `shape` is the full height and width.
+    """
+    thumbnail = tf.image.resize(pixels[None], [2 * THUMBNAIL] * 2)
+    thumbnail = tf.nn.avg_pool2d(thumbnail, 2, 2, "VALID")[0]
+    extent = tf.cast(tf.shape(pixels)[:2], tf.float32) * _reduction(pixels, shape)
+    rim = find_rim(thumbnail, extent[::-1] / tf.reduce_max(extent))
+    found, has_rim = check_fundus(thumbnail, rim)
+
+    start, stop = rim.bounds[1::-1] * extent, rim.bounds[:1:-1] * extent
+    # Retina that fills the picture is taken to be the largest rectangle in its field of view.
+    centre = tf.where(has_rim, rim.centre[::-1] * extent, (start + stop) / 2)
+    radii = tf.where(has_rim, rim.radii[::-1] * extent, tf.norm(stop - start) / 2 + 1) * MARGIN
+    box = tf.cast(tf.round(tf.concat([centre - radii, centre + radii], 0)), tf.int32)
+    start = tf.maximum(tf.cast(tf.round(start), tf.int32), box[:2])
+    stop = tf.minimum(tf.minimum(tf.cast(tf.round(stop), tf.int32), box[2:]), shape)
+    found &= tf.reduce_all(stop > start) & (tf.reduce_min(shape) >= MIN_SIDE)
+    return found, box, tf.concat([start, stop], 0)
+
+
+def crop(
+    pixels: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tensor, size: int
+) -> tf.Tensor:
+    """The frame: one antialiased Lanczos resampling of `box`, with the surround blacked out."""
+    corner = tf.cast(box[:2], tf.float32)
+    scale = size / tf.cast(box[2:] - box[:2], tf.float32)
+    resampled = tf.raw_ops.ScaleAndTranslate(
+        images=pixels[None],
+        size=[size, size],
+        scale=scale * _reduction(pixels, shape),
+        translation=-corner * scale,
+        kernel_type="lanczos3",
+        antialias=True,
+    )[0]
+    steps = tf.range(size, dtype=tf.float32) + 0.5
+    start, stop = tf.unstack((tf.cast(tf.reshape(visible, [2, 2]), tf.float32) - corner) * scale)
+    rows, columns = ((steps > start[axis]) & (steps < stop[axis]) for axis in (0, 1))
+    squared = tf.square(steps * (2 / size) - 1)
+    inside = (squared + squared[:, None] <= MARGIN**-2) & rows[:, None] & columns
+    frame = tf.cast(tf.clip_by_value(resampled + 0.5, 1, 255), tf.uint8)
+    return frame * tf.cast(tf.stack([inside] * 3, -1), tf.uint8)
+
+
+def uncrop(framed: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
+    """`FieldOfView.unframe` for a graph. `framed` is a (size, size, channels) float map."""
+    resized = tf.image.resize(framed, box[2:] - box[:2], "bicubic")
+    start, stop = visible[:2] - box[:2], visible[2:] - box[:2]
+    shown = resized[start[0] : stop[0], start[1] : stop[1]]
+    return tf.image.pad_to_bounding_box(shown, visible[0], visible[1], shape[0], shape[1])
+
+
+def decode_jpeg(contents: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """`read_photograph` for JPEG in a graph: the same pixels, and the full height and width."""
+    shape = tf.image.extract_jpeg_shape(contents)[:2]
+    decode = partial(tf.io.decode_jpeg, contents, 3, dct_method="INTEGER_ACCURATE")
+    allowed = tf.reduce_min(shape) // tf.constant(REDUCTIONS[1:]) >= size
+    branches = [partial(decode, ratio=ratio) for ratio in REDUCTIONS]
+    return tf.switch_case(tf.reduce_sum(tf.cast(allowed, tf.int32)), branches), shape
+
+
+def _reduction(pixels: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    return tf.round(tf.cast(shape[0], tf.float32) / tf.cast(tf.shape(pixels)[0], tf.float32))
+
+
+@cache
+def _framing_graph(size: int) -> Callable[..., tuple[tf.Tensor, ...]]:
+    def locate_and_crop(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        # The resampling has no GPU kernel, and the rest is too small to be worth a transfer.
+        with tf.device("CPU"):
+            found, box, visible = locate(pixels, shape)
+            return found, box, visible, crop(pixels, shape, box, visible, size)
+
+    signature = [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([2], tf.int32)]
+    return tf.function(locate_and_crop, signature, autograph=False)
+
+
+def frame_photograph(photograph: Photograph, size: int) -> Frame | None:
+    """The photograph's frame, or None if it shows no fundus."""
+    shape = np.array(photograph.shape, "int32")
+    found, box, visible, pixels = _framing_graph(size)(photograph.pixels, shape)
+    if not found:
+        return None
+    box, visible = (tuple(corners.numpy().tolist()) for corners in (box, visible))
+    return Frame(pixels.numpy(), FieldOfView(photograph.shape, box, visible))

@@ -1,0 +1,174 @@
+"""Reads photographs and masks, and finds them in folders."""
+
+import gzip
+import os
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.progress import notice
+
+MAX_PIXELS = 100_000_000
+MIN_SIDE = 64
+MAX_ELONGATION = 8
+# A JPEG is decoded at the largest of these reductions that keeps its shorter side at or above
+# the frame's size. That is also what Pillow's `draft` picks.
+REDUCTIONS = (1, 2, 4, 8)
+# Pillow is held to these: some of its other plug-ins start outside programs.
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".ppm",
+    ".pgm",
+    ".gif",
+    ".webp",
+    ".dcm",
+}
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
+
+# `_check_shape` has its own, slightly higher, limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@dataclass(frozen=True)
+class Photograph:
+    """Upright `uint8` RGB pixels, perhaps at a reduced size, and the full height and width."""
+
+    pixels: np.ndarray
+    shape: tuple[int, int]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with (
+            gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file,
+            Image.open(file, formats=FORMATS) as image,
+        ):
+            _check_shape(image.height, image.width)
+            yield image
+    except UnidentifiedImageError:
+        raise ImageError(f"not a picture in a known format ({', '.join(FORMATS)})") from None
+    except Image.DecompressionBombError:
+        raise ImageError(f"larger than {MAX_PIXELS // 10**6} megapixels") from None
+    except (OSError, EOFError, SyntaxError, ValueError, zlib.error) as error:
+        raise ImageError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _check_shape(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise ImageError(f"{width} x {height} is larger than {MAX_PIXELS // 10**6} megapixels")
+    if min(height, width) < MIN_SIDE:
+        raise ImageError(f"{width} x {height} is too small: each side needs {MIN_SIDE} pixels")
+    if max(height, width) > MAX_ELONGATION * min(height, width):
+        raise ImageError(f"{width} x {height} is over {MAX_ELONGATION} times as long as wide")
+
+
+def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
+    """Reads a file. Given `frame_size`, a large JPEG is decoded no larger than that needs."""
+    with _opened(path) as image:
+        width, height = image.size
+        if frame_size:
+            image.draft("RGB", (frame_size, frame_size))
+        # Pillow turns a TIFF upright by itself, and reports its upright size.
+        if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in range(5, 9):
+            width, height = height, width
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith(("I", "F")):
+            deep = np.asarray(image)
+            return photograph_from_array(deep.astype("uint16") if image.mode == "I" else deep)
+        rgb = image if image.mode == "RGB" else image.convert("RGB")
+        return Photograph(np.asarray(rgb), (height, width))
+
+
+def photograph_from_array(array: np.ndarray) -> Photograph:
+    """Takes grey, RGB or RGBA pixels as `uint8`, `uint16`, or floats in 0-1 or 0-255."""
+    pixels = array[..., None] if array.ndim == 2 else array
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
+        raise ImageError(f"expected an array of (height, width, 3), not {array.shape}")
+    _check_shape(*pixels.shape[:2])
+    pixels = pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)
+    if pixels.dtype != np.uint8:
+        low, high = float(pixels.min()), float(pixels.max())
+        if pixels.dtype.kind == "u" and pixels.itemsize == 2:
+            # Cameras store 10, 12 or 14 bits in 16.
+            white = 2 ** max(int(high).bit_length(), 8) - 1
+        elif low >= 0 and high <= 255:
+            white = 1 if high <= 1 else 255
+        else:
+            raise ImageError(f"expected values in 0-1 or 0-255, not {low:g} to {high:g}")
+        pixels = np.rint(pixels.astype("float32") * (255 / white)).astype("uint8")
+    return Photograph(pixels, (pixels.shape[0], pixels.shape[1]))
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """True where a mask is in the brighter half of its range, be it 0/1, 0/255 or a palette."""
+    with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        grey = np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
+    return grey > grey.max() / 2
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file below a folder, in name order, except hidden and system files."""
+
+    def shown(names: list[str]) -> list[str]:
+        return sorted(n for n in names if n[0] != "." and n.lower() not in _SYSTEM_NAMES)
+
+    seen = set()
+    unreadable: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=unreadable.append, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen:  # A link may lead back up the tree.
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = shown(folders)
+        yield from (Path(parent, name) for name in shown(files))
+    if unreadable:
+        raise unreadable[0]
+
+
+def bare_stem(path: Path) -> str:
+    """The file's name without its extension, or without both of `.ppm.gz`."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def looks_like_picture(path: Path) -> bool:
+    """Whether the name, or failing that the content, is a picture's."""
+    if Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES:
+        return True
+    try:
+        with Image.open(path, formats=FORMATS):
+            return True
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+
+
+def find_photographs(path: Path) -> list[Path]:
+    """The pictures below a folder. Any other path stands for itself, to succeed or fail alone."""
+    if not path.is_dir():
+        return [path]
+    files = list(walk(path))
+    pictures = [file for file in files if looks_like_picture(file)]
+    if not pictures:
+        raise FundusError(f"{path} holds no pictures.")
+    if others := sorted(set(files) - set(pictures)):
+        notice(
+            f"{path}: passed over {len(others)} file(s) that are not pictures, such as {others[0].name}."
+        )
+    return pictures

@@ -1,0 +1,36 @@
+"""Feeds the trainer. A batch is a function of (seed, step), so a run can resume at any step."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+Batch = dict[str, np.ndarray]
+
+
+def batch_indices(seed: int, step: int, batch_size: int, count: int) -> np.ndarray:
+    """This step's stretch of an endless series of shuffles of `range(count)`."""
+    passes, places = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), count)
+    shuffles = {
+        n: np.random.default_rng([seed, n]).permutation(count) for n in set(passes.tolist())
+    }
+    return np.array([shuffles[n][place] for n, place in zip(passes, places, strict=True)])
+
+
+def batches(load: Callable[[int], Batch], steps: range, backend: str) -> Iterable[Any]:
+    """`load(step)` for each step, through tf.data's prefetching when TensorFlow is the backend."""
+    if backend != "tensorflow":
+        return ((load(step),) for step in steps)
+    import tensorflow as tf  # Other backends train without it.
+
+    example = load(steps.start)
+
+    def load_tensors(step: tf.Tensor) -> dict[str, tf.Tensor]:
+        types = [array.dtype for array in example.values()]
+        tensors = tf.numpy_function(lambda n: list(load(int(n)).values()), [step], types)
+        return {
+            name: tf.ensure_shape(tensor, array.shape)
+            for (name, array), tensor in zip(example.items(), tf.nest.flatten(tensors), strict=True)
+        }
+
+    return tf.data.Dataset.range(steps.start, steps.stop).map(load_tensors).prefetch(2)

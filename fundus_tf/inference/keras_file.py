@@ -1,0 +1,64 @@
+"""Loads a `.keras` file without running any code from it."""
+
+import json
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from fundus_tf import layers
+from fundus_tf.errors import FundusError
+from fundus_tf.inference.predictor import Predictor
+from fundus_tf.models.vessel_model import with_stride
+
+_MAX_UNPACKED_BYTES = 4 * 2**30
+# Keras layers that hold code, or load more of it from elsewhere.
+_CODE_CARRIERS = {
+    "Lambda",
+    "__lambda__",
+    "TFSMLayer",
+    "TorchModuleWrapper",
+    "JaxLayer",
+    "FlaxLayer",
+}
+
+
+def load_keras_file(path: Path, stride: int | None) -> Predictor:
+    _check_archive(path)
+    try:
+        model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise FundusError(f"{path} cannot be loaded: {str(error).splitlines()[0]}") from None
+    if not isinstance(model.layers[-1], layers.Described):
+        raise FundusError(f"{path} is a Keras model, but was not trained by fundus-tf.")
+    if stride is not None:
+        try:
+            model = with_stride(model, stride or None)
+        except ValueError as error:
+            raise FundusError(str(error)) from None
+    return Predictor(model.layers[-1].description, _forward(model), model.count_params(), model)
+
+
+def _check_archive(path: Path) -> None:
+    def refuse_code(entry: dict[str, Any]) -> None:
+        if isinstance(name := entry.get("class_name"), str) and name in _CODE_CARRIERS:
+            raise FundusError(f"{path} carries code ({name}), so it is not loaded.")
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
+                raise FundusError(f"{path} unpacks to over {_MAX_UNPACKED_BYTES >> 30} GB.")
+            json.loads(archive.read("config.json"), object_hook=refuse_code)
+    except (zipfile.BadZipFile, KeyError, ValueError):
+        raise FundusError(f"{path} is not a whole .keras file.") from None
+
+
+def _forward(model: keras.Model) -> Callable[[np.ndarray], Any]:
+    if keras.backend.backend() != "tensorflow":
+        return lambda frames: model.predict_on_batch(frames.astype("float32"))
+    from fundus_tf.inference.frozen import freeze
+
+    return freeze(model)

@@ -1,0 +1,57 @@
+"""Opens any kind of weights: a bundled name, a run folder, a `.keras` file or a SavedModel."""
+
+import os
+from importlib import resources
+from pathlib import Path
+
+from fundus_tf import runtime
+from fundus_tf.errors import FundusError
+from fundus_tf.inference.predictor import Predictor
+
+BUNDLED = {
+    "vessels": "Vessels, for any camera (the default). Trained on CHASE_DB1 and HRF",
+    "vessels-drive": "Vessels, RCAR-UNet trained on DRIVE",
+}
+
+
+def asset(name: str) -> Path:
+    return Path(str(resources.files("fundus_tf.assets") / name))
+
+
+def load(weights: str | os.PathLike[str] = "vessels", stride: int | None = None) -> Predictor:
+    """`stride` overrides the model's own way: patches that far apart, or whole images if 0."""
+    path = _locate(weights)
+    runtime.start()
+    if path.is_file():
+        from fundus_tf.inference.keras_file import load_keras_file
+
+        return load_keras_file(path, stride)
+    if stride is not None:
+        raise FundusError("A SavedModel's stride is fixed. Use its run folder or .keras file.")
+    from fundus_tf.inference.saved_model import load_saved_model
+
+    return load_saved_model(path)
+
+
+def _locate(weights: str | os.PathLike[str]) -> Path:
+    """A `.keras` file, or the folder of one SavedModel version."""
+    if isinstance(weights, str) and weights in BUNDLED:
+        return asset(f"{weights}.keras")
+    path = Path(weights)
+    if not path.exists():
+        raise FundusError(f"{path} does not exist, and is no bundled name ({', '.join(BUNDLED)}).")
+    if path.is_file() or (path / "saved_model.pb").is_file():
+        return path
+    if (path / "model.keras").is_file():
+        return path / "model.keras"
+    if versions := saved_versions(path):
+        return path / str(max(versions))
+    if (path / "fold-1").is_dir():
+        raise FundusError(f"{path} is cross-validated. Name one fold, such as {path / 'fold-1'}.")
+    if (path / "recipe.json").is_file():
+        raise FundusError(f"{path} has not finished training. Run its command again to resume.")
+    raise FundusError(f"{path} is neither a run folder nor a SavedModel.")
+
+
+def saved_versions(folder: Path) -> list[int]:
+    return [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]

@@ -1,0 +1,1 @@
+"""One functional builder for each network."""

@@ -1,0 +1,98 @@
+"""Writes a run's `MODEL_CARD.md` from the run's own files."""
+
+import csv
+import json
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from fundus_tf.data.catalogue import LAYOUTS
+from fundus_tf.evaluation.evaluator import read_evaluation
+from fundus_tf.evaluation.tables import markdown_table, report_text
+from fundus_tf.training.recipe import Recipe
+from fundus_tf.training.run_folder import RunFolder
+
+_CARD = """\
+# {name} ({preset})
+
+{summary}. For research only: this is not a medical device.
+
+Method: {citation}.
+
+## Data
+
+{data}
+
+The labels are the work of each data set's own graders. The weights follow the data's terms, not
+the code's licence.
+
+## Figures
+
+{figures}
+
+The checkpoint and the threshold were settled without the test images. Intervals come from 1,000
+bootstrap samples of patients.
+
+## Limits
+
+- The figures hold for the cameras and people above. Evaluate on your own data before relying on it.
+- Photographs are scaled by their field of view to {frame_size} px, so finer detail is lost, and
+  ultra-wide-field images are at the wrong scale.
+
+## Reproduce
+
+```sh
+{command}
+```
+
+Training took {minutes:.1f} minutes on {device}, with {versions}.
+
+{settings}
+"""
+
+
+def _read_csv(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> str:
+    """`parts` are the runs that trained: `run` itself, or its folds."""
+    record = run.read_record()
+    settings = {name: json.dumps(value).strip('"') for name, value in record["settings"].items()}
+    sizes = Counter((row["dataset"], row["split"]) for row in _read_csv(parts[0].splits))
+    data = [
+        [
+            name,
+            *(str(sizes[name, split]) for split in ("train", "validation", "test")),
+            layout.credit,
+            layout.terms,
+        ]
+        for name in record["datasets"]
+        if (layout := LAYOUTS[name])
+    ]
+    heading = "Set" if len(parts) == 1 else "Set (in each fold)"
+    command = ["fundus-tf", "train", recipe.name, "--preset", record["preset"]]
+    command += [word for name in record["datasets"] for word in ("--data", name)]
+    command += [
+        word for name in record["changed"] for word in ("--set", f"{name}={settings[name]}")
+    ]
+    return _CARD.format(
+        name=recipe.name,
+        preset=record["preset"],
+        summary=recipe.summary,
+        citation=recipe.citation,
+        data=markdown_table(
+            [[heading, "Training", "Validation", "Test", "Credit", "Terms"], *data]
+        ),
+        figures=report_text(read_evaluation(run.evaluation)[0]),
+        frame_size=settings["frame_size"],
+        command=shlex.join(command),
+        minutes=sum(float(_read_csv(part.history)[-1]["seconds"]) for part in parts) / 60,
+        device=record["device"],
+        versions=", ".join(f"{name} {version}" for name, version in record["versions"].items()),
+        settings="Settings: "
+        + ", ".join(f"`{name}={value}`" for name, value in settings.items())
+        + ".",
+    )

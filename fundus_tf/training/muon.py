@@ -1,0 +1,42 @@
+"""Muon (Jordan et al. 2024) for convolutions. Keras's own treats only dense kernels this way."""
+
+import math
+
+import keras
+from keras import ops
+
+from fundus_tf.layers.base import Tensor, serializable
+
+# Jordan et al.'s quintic, which pushes every singular value towards 1 in five steps.
+_LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.7750, 2.0315
+_MOMENTUM = 0.95
+# An update's root mean square, matched to Adam's so that both use one learning rate.
+_UPDATE_SIZE = 0.2
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Roughly `U @ V.T` of the matrix's singular value decomposition, by Newton-Schulz steps."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return ops.transpose(orthogonalise(ops.transpose(matrix)))
+    matrix = matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-7)
+    for _ in range(5):
+        gram = ops.matmul(ops.transpose(matrix), matrix)
+        matrix = _LINEAR * matrix + ops.matmul(matrix, _CUBIC * gram + _QUINTIC * (gram @ gram))
+    return matrix
+
+
+@serializable
+class ConvolutionMuon(keras.optimizers.AdamW):
+    """Orthogonalised momentum for the inner spatial kernels, and AdamW for all other weights."""
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        shape = tuple(variable.shape)
+        if len(shape) != 4 or shape[0] == 1 or min(shape[2:]) < 8:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        momentum = self._momentums[self._get_variable_index(variable)]
+        updated = _MOMENTUM * momentum + gradient
+        self.assign(momentum, updated)
+        direction = orthogonalise(ops.reshape(gradient + _MOMENTUM * updated, (-1, shape[3])))
+        scale = _UPDATE_SIZE * math.sqrt(max(direction.shape))
+        self.assign_sub(variable, ops.reshape(direction, shape) * (learning_rate * scale))

@@ -1,0 +1,88 @@
+"""A recipe names a paper's task, its data and its presets. Recipe files list them in `RECIPES`."""
+
+import importlib
+import pkgutil
+import runpy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from fundus_tf.errors import FundusError
+from fundus_tf.training.settings import Settings
+
+if TYPE_CHECKING:
+    import keras
+
+    from fundus_tf.data.datasets import Sample
+    from fundus_tf.data.pipeline import Batch
+    from fundus_tf.data.splits import SplitRule
+
+
+class Task(Protocol):
+    """All that the trainer knows of a kind of problem, such as vessels or grades.
+
+    Attributes:
+        training_model: Takes a `batch`, and adds its own losses. It shares the model's layers.
+        monitor: The validation figure by which the best weights are kept. Higher is better.
+    """
+
+    training_model: "keras.Model"
+    monitor: str
+
+    def prepare(self, training: Sequence["Sample"], validation: Sequence["Sample"]) -> None:
+        """Frames the photographs and reads their labels."""
+
+    def batch(self, step: int) -> "Batch":
+        """The inputs of `training_model`, as a function of the seed and the step."""
+
+    def validate(self) -> dict[str, float]:
+        """The current weights' figures on the validation data."""
+
+    def finish(self, split: "SplitRule") -> "keras.Model":
+        """Runs the stages that follow the fit, and returns the self-describing model."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """
+    Attributes:
+        summary: One line for `fundus-tf list` and the model card.
+        citation: The method's paper.
+        datasets: The published sets that it is meant for. Any set of the same task works too.
+        presets: Settings by name. `quick` is the default.
+        task: Builds the task from settings. Import Keras inside it, to keep `list` quick.
+    """
+
+    name: str
+    summary: str
+    citation: str
+    datasets: tuple[str, ...]
+    presets: Mapping[str, Settings]
+    task: Callable[[Any], Task]
+
+    def settings(self, preset: str, changes: Mapping[str, object]) -> Settings:
+        if preset not in self.presets:
+            raise FundusError(
+                f"{self.name} has no preset {preset!r}. It has: {', '.join(self.presets)}."
+            )
+        return self.presets[preset].changed(changes)
+
+
+def builtin_recipes() -> dict[str, Recipe]:
+    package = importlib.import_module("fundus_tf.recipes")
+    scripts = pkgutil.iter_modules(package.__path__, "fundus_tf.recipes.")
+    return {r.name: r for script in scripts for r in importlib.import_module(script.name).RECIPES}
+
+
+def find_recipe(name_or_path: str | Path) -> Recipe:
+    """A built-in recipe, or the one in a user's Python file, which is run to get it."""
+    recipes, path = builtin_recipes(), Path(name_or_path)
+    if str(name_or_path) in recipes:
+        return recipes[str(name_or_path)]
+    if path.suffix != ".py" or not path.is_file():
+        raise FundusError(f"{path} is neither a recipe ({', '.join(recipes)}) nor a .py file.")
+    own = runpy.run_path(str(path)).get("RECIPES", [])
+    if len(own) != 1 or not isinstance(own[0], Recipe):
+        raise FundusError(f"{path} must set RECIPES to a list of one Recipe.")
+    return own[0]

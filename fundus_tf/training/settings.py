@@ -1,0 +1,123 @@
+"""The settings of a run, and how `--set KEY=VALUE` changes them."""
+
+import difflib
+import json
+import math
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+
+from fundus_tf.errors import FundusError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the trainer itself needs. Each task and paper adds its own in a subclass."""
+
+    seed: int = 0
+    frame_size: int = 576
+    validation: float = 0.2
+    split_seed: int = 0
+    steps: int = 1000
+    # The model is validated, and the best one kept, this many times in a run.
+    validations: int = 5
+    batch_size: int = 32
+    optimizer: Literal["sgd", "adamw", "muon"] = "adamw"
+    learning_rate: float = 1e-3
+    schedule: Literal["constant", "cosine"] = "cosine"
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "validations", "batch_size", "learning_rate"):
+            self.require(name, getattr(self, name) > 0, "above 0")
+        for name in ("seed", "split_seed"):
+            self.require(name, 0 <= getattr(self, name) < 10**9, "from 0 to 999999999")
+        self.require("weight_decay", self.weight_decay >= 0, "at least 0")
+        self.require("validation", 0 < self.validation < 1, "between 0 and 1")
+        self.require("frame_size", 32 <= self.frame_size <= 2048, "from 32 to 2048")
+
+    def require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise FundusError(f"Setting {name} must be {expected}, not {getattr(self, name)!r}.")
+
+    def changed(self, changes: Mapping[str, object]) -> Self:
+        """A copy with `changes`, whose values may be of the right type or text."""
+        kinds = get_type_hints(type(self))
+        parsed = {}
+        for name, value in changes.items():
+            if name not in kinds:
+                close = difflib.get_close_matches(name, kinds, 1)
+                hint = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(kinds)}."
+                raise FundusError(f"There is no setting {name!r}. {hint}")
+            try:
+                parsed[name] = _parse(
+                    value if isinstance(value, str) else json.dumps(value), kinds[name]
+                )
+            except (KeyError, TypeError, ValueError):
+                raise FundusError(
+                    f"Setting {name} must be {_describe(kinds[name])}, not {value!r}."
+                ) from None
+        return replace(self, **parsed)
+
+
+def _parse(text: str, kind: Any) -> Any:
+    text, origin, arguments = text.strip(), get_origin(kind), get_args(kind)
+    if origin is types.UnionType:
+        return None if text.lower() in ("none", "null") else _parse(text, arguments[0])
+    if origin is tuple:
+        return tuple(_parse(part, arguments[0]) for part in text.strip("()[],").split(","))
+    if origin is Literal:
+        return {choice: choice for choice in arguments}[text.lower()]
+    if kind is bool:
+        return {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}[
+            text.lower()
+        ]
+    if kind is float and not math.isfinite(float(text)):
+        raise ValueError(text)
+    return kind(text)
+
+
+def _describe(kind: Any) -> str:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is types.UnionType:
+        return f"{_describe(arguments[0])} or none"
+    if origin is tuple:
+        return f"a comma-separated list, each {_describe(arguments[0])}"
+    if origin is Literal:
+        return f"one of {', '.join(arguments)}"
+    return {bool: "true or false", int: "a whole number", float: "a number"}.get(kind, "text")
+
+
+@dataclass(frozen=True)
+class VesselSettings(Settings):
+    """Settings of any vessel network. docs/training.md explains each."""
+
+    enhancement: Literal["clahe", "contrast"] = "clahe"
+    patch_size: int = 48
+    patches_per_image: int = 4
+    flip: bool = True
+    warp: float = 0.0
+    zoom: float = 1.0
+    intensity: float = 0.0
+    degraded_copies: int = 0
+    min_vessel_width: float = 0.0
+    dice: float = 0.0
+    stride: int | None = None
+    test_flips: bool = False
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("frame_size", self.frame_size % 8 == 0, "a multiple of 8")
+        self.require("patch_size", 8 <= self.patch_size <= self.frame_size, "from 8 to frame_size")
+        self.require("patches_per_image", self.patches_per_image > 0, "above 0")
+        whole = self.batch_size % self.patches_per_image == 0
+        self.require(
+            "batch_size", whole, f"a multiple of patches_per_image ({self.patches_per_image})"
+        )
+        self.require("degraded_copies", 0 <= self.degraded_copies <= 100, "from 0 to 100")
+        self.require("min_vessel_width", 0 <= self.min_vessel_width <= 10, "from 0 to 10")
+        self.require(
+            "threshold", self.threshold is None or 0 < self.threshold < 1, "between 0 and 1"
+        )

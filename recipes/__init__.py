@@ -1,0 +1,1 @@
+"""One script for each paper. Each lists its recipes in `RECIPES`."""
