@@ -6,7 +6,7 @@ docs/results.md has each preset's time and figures.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from fundus_tf.training.recipe import Recipe, Task
 from fundus_tf.training.settings import VesselSettings
@@ -55,6 +55,7 @@ def task(s: Settings) -> Task:
     )
 
 
+# A narrow network, one level deeper than the paper's, that Muon trains in minutes.
 QUICK = Settings(
     widths=(16, 32, 48, 64),
     batch_norm=True,
@@ -62,6 +63,7 @@ QUICK = Settings(
     ratio=4,
     patch_size=64,
     batch_size=16,
+    patches_per_image=2,
     steps=3000,
     optimizer="muon",
     learning_rate=0.01,
@@ -69,20 +71,60 @@ QUICK = Settings(
     warp=0.5,
     zoom=1.25,
     intensity=0.2,
+    dice=0.5,
 )
+BEST = replace(QUICK, enhancement="contrast", steps=16_000, validation=0.1, test_flips=True)
 SMOKE = replace(
-    QUICK, frame_size=128, widths=(8, 8), patch_size=32, batch_size=8, steps=20, validations=2
+    QUICK,
+    frame_size=192,
+    widths=(8, 8),
+    batch_norm=False,
+    patch_size=32,
+    batch_size=8,
+    steps=150,
+    validations=2,
+    learning_rate=0.02,
 )
-BEST = QUICK
-PAPER = Settings()
+
+
+def paper(frame_size: int, training_images: int) -> Settings:
+    """50 epochs of 9,500 patches an image, at about the set's own resolution."""
+    return Settings(
+        frame_size=frame_size,
+        steps=50 * 9500 * training_images // 32,
+        validations=50,
+        optimizer="sgd",
+        learning_rate=0.01,
+        schedule="constant",
+        flip=False,
+        stride=5,
+        threshold=0.5,
+    )
+
+
+def recipe(
+    name: str, summary: str, datasets: tuple[str, ...], as_published: Settings, **changes: Any
+) -> Recipe:
+    """`changes` suit the `quick` and `best` presets to the data."""
+    presets = {
+        "smoke": SMOKE,
+        "quick": replace(QUICK, **changes),
+        "best": replace(BEST, **changes),
+        "paper": as_published,
+    }
+    return Recipe(name, summary, "RCAR-UNet (Sun et al., 2023)", datasets, presets, task)
+
 
 RECIPES = [
-    Recipe(
-        "rcar-drive",
-        "RCAR-UNet vessel segmentation on DRIVE",
-        "Sun",
-        ("DRIVE",),
-        {"smoke": SMOKE, "quick": QUICK, "best": BEST, "paper": PAPER},
-        task,
+    recipe("rcar-drive", "Vessels: RCAR-UNet on DRIVE", ("DRIVE",), paper(544, 16)),
+    recipe("rcar-stare", "Vessels: RCAR-UNet on STARE, in four folds", ("STARE",), paper(656, 12)),
+    recipe("rcar-chase", "Vessels: RCAR-UNet on CHASE_DB1", ("CHASE_DB1",), paper(928, 16)),
+    recipe(
+        "rcar-hrf",
+        "Vessels: RCAR-UNet on HRF",
+        ("HRF",),
+        paper(1024, 12),
+        frame_size=1024,
+        patches_per_image=4,
     ),
 ]

@@ -23,7 +23,8 @@ def read_datasets(folders: Sequence[Path], expected: Sequence[str] = ()) -> list
     """All samples of the sets in `folders`. Errors say how to get the `expected` sets."""
     if not folders:
         raise FundusError(
-            f"No data given: name its folder with --data DIR (make: DATA=DIR).\n{instructions(expected)}"
+            "No data given: name its folder with --data DIR (make: DATA=DIR).\n"
+            + instructions(expected)
         )
     sets: dict[str, list[Sample]] = {}
     for folder in folders:

@@ -8,21 +8,41 @@ import cv2
 import numpy as np
 
 
-def degrade(frame: np.ndarray, vessels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A changed copy of `frame`, with the same field of view. `vessels` is its framed label."""
-    inside = frame.any(axis=-1, keepdims=True)
-    image = frame.astype("float32") / 255
+# Copies are cut from a frame this much larger, so that magnified ones have real detail.
+SOURCE_SCALE = 1.6
+
+
+def degrade(
+    frame: np.ndarray, vessels: np.ndarray, size: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A changed copy of a large `frame` and of its framed label, both of side `size`."""
+    layers = np.dstack([frame.astype("float32") / 255, vessels])
+    image, vessels = np.split(_rescale(layers, size, random), [3], axis=-1)
+    inside = image.any(axis=-1, keepdims=True)
+    vessels = vessels[..., 0]
+    if random.random() < 0.4:
+        image = _add_choroid(image, random)
     if random.random() < 0.6:
         image = _add_lesions(image, vessels, random)
-    image = _relight(image, random)
+    image = _relight(image, inside, random)
     if random.random() < 0.6:
-        image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.3, 1.3))
+        image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.3, 1.0))
     elif random.random() < 0.5:
         image += (image - cv2.GaussianBlur(image, (0, 0), 1.5)) * random.uniform(0.3, 1.5)
     pixels = (_add_noise(image, random) * 255 + 0.5).clip(0, 255).astype("uint8")
     if random.random() < 0.5:
         pixels = _compress(pixels, int(random.integers(50, 96)))
-    return np.maximum(pixels, 1) * inside
+    return np.maximum(pixels, 1) * inside, vessels
+
+
+def _rescale(layers: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
+    """A random square, as a camera with another angle of view would have taken it."""
+    side = round(len(layers) * 2 ** -random.random())
+    shrunk = cv2.resize(layers, (side, side), interpolation=cv2.INTER_AREA)
+    spare = max(size - side, 0)
+    padded = np.pad(shrunk, [(spare, spare), (spare, spare), (0, 0)])
+    top, left = random.integers(len(padded) - size + 1, size=2)
+    return padded[top : top + size, left : left + size]
 
 
 def _smooth_noise(size: int, cells: float, random: np.random.Generator) -> np.ndarray:
@@ -31,13 +51,26 @@ def _smooth_noise(size: int, cells: float, random: np.random.Generator) -> np.nd
     return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC)[..., None]
 
 
+def _add_choroid(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Pale winding streaks, as the choroid's vessels show through a lightly pigmented retina."""
+    size = len(image)
+    streaks = np.zeros((size, size, 1), "float32")
+    for _ in range(random.integers(2, 5)):
+        # The streaks are the level lines of a smooth random landscape.
+        heights = cv2.GaussianBlur(_smooth_noise(size, random.uniform(6, 25), random), (0, 0), 4)
+        streaks += np.cos(heights * random.uniform(2, 6))[..., None] ** 6 * random.uniform(0.5, 1)
+    showing = (0.6 + 0.5 * _smooth_noise(size, 4, random)).clip(0, 1)
+    colour = np.array([random.uniform(0.7, 1.6), 1, random.uniform(0.3, 1)], "float32")
+    return image * (1 + (streaks.clip(0, 1) - 0.5) * showing * colour * random.uniform(0.04, 0.25))
+
+
 def _add_lesions(image: np.ndarray, vessels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Clusters of bright spots, like exudates, and of dark ones, like haemorrhages."""
     size = len(image)
     # Vessels stay visible, so that the label stays true.
     background = 1 - cv2.GaussianBlur(vessels, (0, 0), 0.8)[..., None]
     for _ in range(random.integers(2, 7)):
-        grain = np.exp(random.uniform(np.log(3), np.log(30)))
+        grain = np.exp(random.uniform(np.log(3), np.log(60)))
         spots = _smooth_noise(size, size / grain, random)
         spots += 0.4 * _smooth_noise(size, 2 * size / grain, random)
         spots += 0.6 * _smooth_noise(size, 7, random)
@@ -49,17 +82,27 @@ def _add_lesions(image: np.ndarray, vessels: np.ndarray, random: np.random.Gener
         else:
             change = -np.array([random.uniform(0.1, 0.7), 1.0, 0.6]) * random.uniform(0.1, 0.45)
         image = image * (1 + cover * change.astype("float32"))
+        if bright and grain > 12:
+            # Scars and atrophy are edged with broken lines of pigment.
+            edge = np.exp(-(((spots - level + 0.1) * grain / random.uniform(2, 10)) ** 2))
+            broken = (_smooth_noise(size, size / 12, random) + 0.5).clip(0, 1)
+            image = image * (1 - edge * broken * background * random.uniform(0, 0.4)).astype(
+                "float32"
+            )
     return image
 
 
-def _relight(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Another tint, exposure, tone curve and unevenness of light, and perhaps haze."""
+def _relight(image: np.ndarray, inside: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Another tint, exposure, tone curve and rim, uneven light, and perhaps haze."""
     image = image * np.exp(_smooth_noise(len(image), 4, random) * random.uniform(0, 0.2))
     image = image.clip(0, None) ** float(np.exp(random.uniform(-0.4, 0.4)))
-    mean = image.mean(axis=(0, 1))
+    depth = cv2.distanceTransform(inside.astype("uint8"), cv2.DIST_L2, 5)[..., None]
+    rim = np.exp((1 - depth) / random.uniform(0.5, 3)).clip(0, 1)
+    image = image * (1 + rim * (_smooth_noise(len(image), 6, random) * 0.4).clip(-0.9, 1))
+    mean = image[inside[..., 0]].mean(axis=0)
     haze = random.uniform(0, 0.5) * random.integers(2)
     image = image * float(1 - haze) + mean * float(haze)
-    green = random.uniform(0.15, 0.5)
+    green = random.uniform(0.15, 0.48)
     wanted = green * np.array([random.uniform(1.1, 2.3), 1, random.uniform(0.1, 0.9)])
     image = image * (wanted / (mean + 0.02)).astype("float32")
     red_free = random.random() < 0.1
@@ -69,8 +112,8 @@ def _relight(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def _add_noise(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     noise = random.standard_normal(image.shape, "float32")
     noise += random.standard_normal((*image.shape[:2], 1), "float32") * random.random()
-    noise = cv2.GaussianBlur(noise, (0, 0), random.uniform(0.3, 0.8))
-    return image + noise * (random.uniform(0, 0.012) / float(noise.std()))
+    grain = cv2.GaussianBlur(noise, (0, 0), random.uniform(0.3, 0.8))
+    return image + grain * (random.uniform(0, 0.012) / float(grain.std()))
 
 
 def _compress(pixels: np.ndarray, quality: int) -> np.ndarray:

@@ -62,11 +62,20 @@ def crop(
 
 
 def uncrop(framed: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
-    """`FieldOfView.unframe` for a graph. `framed` is a (size, size, channels) float map."""
-    resized = tf.image.resize(framed, box[2:] - box[:2], "bicubic")
-    start, stop = visible[:2] - box[:2], visible[2:] - box[:2]
-    shown = resized[start[0] : stop[0], start[1] : stop[1]]
-    return tf.image.pad_to_bounding_box(shown, visible[0], visible[1], shape[0], shape[1])
+    """`FieldOfView.unframe` for a graph. `framed` is a (size, size) float map."""
+    size = framed.shape[0]
+
+    def weights(axis: int) -> tf.Tensor:
+        # OpenCV's cubic (a = -0.75). TensorFlow's own differs enough to move thin vessels' edges.
+        pixels = tf.cast(tf.range(visible[axis], visible[axis + 2]) - box[axis], tf.float32)
+        source = (pixels + 0.5) * (size / tf.cast(box[axis + 2] - box[axis], tf.float32)) - 0.5
+        gap = tf.minimum(tf.abs(source[:, None] - tf.range(size, dtype=tf.float32)), 2)
+        return tf.where(
+            gap < 1, (1.25 * gap - 2.25) * gap**2 + 1, 0.75 * (1 - gap) * (gap - 2) ** 2
+        )
+
+    shown = weights(0) @ tf.matmul(framed, weights(1), transpose_b=True)
+    return tf.pad(shown, tf.stack([visible[:2], shape - visible[2:]], axis=1))
 
 
 def decode_jpeg(contents: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:

@@ -40,8 +40,10 @@ def check_fundus(thumbnail: tf.Tensor, rim: Rim) -> tuple[tf.Tensor, tf.Tensor]:
     detail = (green - tf.add_n(neighbours) / 4) / (brightness + 16)
     texture = _mean(tf.abs(detail), region)
     sharp_edges = _mean(tf.abs(detail) > 0.1, region)
-    vivid_and_cold = _mean(tf.maximum(green, blue) > red + 80, region)
-    passes_with_rim = (texture > 1e-4) & (sharp_edges < 0.15) & (vivid_and_cold < 0.15)
+    vivid_and_cold = _mean(tf.maximum(green, blue) > 3 * red + 60, region)
+    # Only a drawing is perfectly flat, unless the exposure has burnt the detail out.
+    flat = _mean((tf.abs(detail) < 1e-5) & ((green < 254) | (blue > 254)), region)
+    passes_with_rim = (flat < 0.8) & (sharp_edges < 0.15) & (vivid_and_cold < 0.1)
 
     warm = _mean((red > green) & (red > 1.1 * blue), region) > 0.9
     grey = _mean(tf.abs(red - green) + tf.abs(green - blue), region) < 6

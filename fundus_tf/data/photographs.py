@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -55,7 +56,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with (
             gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file,
-            Image.open(file, formats=FORMATS) as image,
+            Image.open(cast(BinaryIO, file), formats=FORMATS) as image,
         ):
             _check_shape(image.height, image.width)
             yield image
@@ -168,7 +169,5 @@ def find_photographs(path: Path) -> list[Path]:
     if not pictures:
         raise FundusError(f"{path} holds no pictures.")
     if others := sorted(set(files) - set(pictures)):
-        notice(
-            f"{path}: passed over {len(others)} file(s) that are not pictures, such as {others[0].name}."
-        )
+        notice(f"{path}: passed over {len(others)} non-picture file(s), such as {others[0].name}.")
     return pictures

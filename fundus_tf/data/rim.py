@@ -14,11 +14,12 @@ import tensorflow as tf
 
 THUMBNAIL = 256
 _LINES = 64
-_TRIALS = 32
+_TRIALS = 48
 _REACH = 3  # An edge is measured over this many thumbnail pixels on either side.
 _TOLERANCE = 1.5 / THUMBNAIL
 _MIN_LOG_STEP = 0.45
 _MIN_CUT_LINES = 12
+_MIN_RIM_LINES = 10
 _MAX_SQUASH = 2.2
 
 # Sides are left, right, top, bottom.
@@ -46,7 +47,8 @@ def find_rim(thumbnail: tf.Tensor, aspect: tf.Tensor) -> Rim:
     x = (tf.where(_IS_ROW, along, _LINE_AT) - 0.5) * aspect[0]
     y = (tf.where(_IS_ROW, _LINE_AT, along) - 0.5) * aspect[1]
 
-    ellipses, agreement = _fit_ellipses(x, y, weight, aspect)
+    straight = tf.reshape(_level_with(depth, weight > 0), [3, -1]) >= _MIN_CUT_LINES
+    ellipses, agreement = _fit_ellipses(x, y, (weight > 0) & ~straight, aspect)
     # A circle is the likelier shape, so an ellipse has to fit clearly better.
     score = tf.reduce_sum(agreement * weight[:, None], -1) * np.where(_IS_CIRCLE, 1.0, 0.96)
     best = tf.argmax(tf.reshape(score, [-1]))
@@ -54,10 +56,15 @@ def find_rim(thumbnail: tf.Tensor, aspect: tf.Tensor) -> Rim:
     centre, radii = ellipse[:2] / aspect + 0.5, ellipse[2:] / aspect
     on_rim = tf.reshape(agreement, [-1, 4 * _LINES])[best] > 0
 
-    cuts = tf.reduce_max(_cuts(depth, weight > 0), axis=0)
+    # A straight edge counts only where it crosses the ellipse: a caption beside it is no cut.
+    reach = tf.square((x - ellipse[0]) / ellipse[2]) + tf.square((y - ellipse[1]) / ellipse[3])
+    on_field = (reach < 1) | (tf.reduce_sum(tf.cast(on_rim, tf.int32)) < 2 * _MIN_RIM_LINES)
+    cuts = _cuts(depth, (weight > 0) & on_field)
     crossing = _lines_that_cross(centre, radii, cuts)
     support = tf.reduce_sum(tf.cast(on_rim & crossing, tf.float32))
-    seen = support >= tf.maximum(0.35 * tf.reduce_sum(tf.cast(crossing, tf.float32)), 10.0)
+    seen = support >= tf.maximum(
+        0.35 * tf.reduce_sum(tf.cast(crossing, tf.float32)), _MIN_RIM_LINES
+    )
     left, right, top, bottom = tf.unstack(cuts)
     return Rim(centre, radii, tf.stack([left, top, 1 - right, 1 - bottom]), seen)
 
@@ -77,16 +84,18 @@ def _edges(thumbnail: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         tf.maximum(tf.abs(red - surround[0]), tf.abs(green - surround[1])),
         tf.abs(blue - surround[2]),
     )
-    # Black is also guessed, as it may lie inside a border of another colour.
-    from_black = tf.maximum(tf.maximum(red, green), blue)
-    distance = tf.stack([from_corners, from_corners, from_black])
+    # The last guess is that there is also black, inside a border of the corners' colour.
+    from_either = tf.minimum(tf.maximum(tf.maximum(red, green), blue), 3 * from_corners)
+    distance = tf.stack([from_corners, from_corners, from_either])
     # A low floor sees the rim of a dark photograph. A high one ignores halos round a bright one.
     floor = 1.5 + tf.reduce_mean(distance, [1, 2, 3]) * [0.25, 0.02, 0.08]
 
     distance = tf.reshape(tf.stack([distance, distance[..., ::-1]], 2), [3, -1, THUMBNAIL])
     distance = tf.gather(distance, np.clip(np.arange(-_REACH, THUMBNAIL), 0, None), axis=2)
     level = tf.math.log(distance + floor[:, None, None])
-    steps = level[..., 4 : -_REACH - 1] - level[..., 1 : -_REACH - 4]
+    # A step has to last for a few pixels, which the strokes of burnt-in text do not.
+    after = tf.minimum(tf.minimum(level[..., 4:-4], level[..., 6:-2]), level[..., 8:])
+    steps = after - level[..., 1:-7]
     start = tf.argmax(steps, -1, output_type=tf.int32)
     window = tf.gather(distance, start[..., None] + 1 + tf.range(2 * _REACH), batch_dims=2)
     # The share of the window that is still surround places the edge to a fraction of a pixel.
@@ -101,7 +110,7 @@ def _edges(thumbnail: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _fit_ellipses(
-    x: tf.Tensor, y: tf.Tensor, weight: tf.Tensor, aspect: tf.Tensor
+    x: tf.Tensor, y: tf.Tensor, usable: tf.Tensor, aspect: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Ellipses as (G, T, [x, y, x radius, y radius]), and each point's agreement (G, T, N)."""
     # x² + y² + squash (x² - y²) + a x + b y + c = 0 is linear in its unknowns.
@@ -110,7 +119,7 @@ def _fit_ellipses(
     # The ridge holds circles' squash at 0, and keeps every system solvable.
     ridge = np.eye(4) * 1e-5 + _IS_CIRCLE[:, None, None] * np.diag([1e6, 0, 0, 0])
 
-    usable = tf.cast(weight > 0, tf.float32)
+    usable = tf.cast(usable, tf.float32)
     rank = tf.cumsum(usable, -1)
     chosen = tf.searchsorted(rank, _DRAWS.ravel() * rank[:, -1:], side="right")
     agreement = tf.reduce_sum(tf.one_hot(tf.reshape(chosen, [3, _TRIALS, 4]), 4 * _LINES), 2)
@@ -141,14 +150,19 @@ def _fit_ellipses(
     return ellipses, tf.where(plausible, agreement, 0.0)
 
 
-def _cuts(depth: tf.Tensor, usable: tf.Tensor) -> tf.Tensor:
-    """The depth of a straight edge along each side, or 0 where there is none: (G, S)."""
+def _level_with(depth: tf.Tensor, usable: tf.Tensor) -> tf.Tensor:
+    """How many of its side's lines meet an edge at the same depth as each line: (G, S, L)."""
     depth = tf.reshape(depth, [3, 4, _LINES])
     usable = tf.reshape(usable, [3, 4, _LINES]) & (depth < 0.4)
     level = tf.abs(depth[..., None] - depth[..., None, :]) < 0.6 / THUMBNAIL
-    votes = tf.reduce_sum(tf.cast(level & usable[..., None] & usable[..., None, :], tf.int32), -1)
-    cut = tf.gather(depth, tf.argmax(votes, -1), batch_dims=2)
-    return tf.where(tf.reduce_max(votes, -1) >= _MIN_CUT_LINES, cut, 0.0)
+    return tf.reduce_sum(tf.cast(level & usable[..., None] & usable[..., None, :], tf.int32), -1)
+
+
+def _cuts(depth: tf.Tensor, usable: tf.Tensor) -> tf.Tensor:
+    """The depth of a straight edge along each side, or 0 where there is none: (S,)."""
+    votes = _level_with(depth, usable)
+    cut = tf.gather(tf.reshape(depth, [3, 4, _LINES]), tf.argmax(votes, -1), batch_dims=2)
+    return tf.reduce_max(tf.where(tf.reduce_max(votes, -1) >= _MIN_CUT_LINES, cut, 0.0), axis=0)
 
 
 def _lines_that_cross(centre: tf.Tensor, radii: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:
@@ -158,7 +172,7 @@ def _lines_that_cross(centre: tf.Tensor, radii: tf.Tensor, cuts: tf.Tensor) -> t
     chord = 1 - tf.square((_LINE_AT - across_centre) / across_radius)
     depth = tf.where(_INWARD > 0, along_centre, 1 - along_centre)
     depth -= along_radius * tf.sqrt(tf.nn.relu(chord))
-    uncut = (_LINE_AT > tf.where(_IS_ROW, cuts[2], cuts[0])) & (
-        _LINE_AT < 1 - tf.where(_IS_ROW, cuts[3], cuts[1])
+    uncut = (tf.where(_IS_ROW, cuts[2], cuts[0]) < _LINE_AT) & (
+        1 - tf.where(_IS_ROW, cuts[3], cuts[1]) > _LINE_AT
     )
     return (chord > 0) & uncut & (depth > tf.repeat(cuts, _LINES) + _TOLERANCE)

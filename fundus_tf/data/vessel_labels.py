@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from skimage.morphology import skeletonize
 
 from fundus_tf.data.datasets import Sample
 from fundus_tf.data.field import FieldOfView, Frame
@@ -25,16 +24,16 @@ def read_truth(sample: Sample, field: FieldOfView, observer: int = 1) -> Truth:
     return Truth(vessels & inside, inside)
 
 
-def framed_label(sample: Sample, frame: Frame, min_width: float = 0.0) -> np.ndarray:
-    """The share of each frame pixel that is vessel.
+def framed_label(sample: Sample, frame: Frame) -> np.ndarray:
+    """The share of each frame pixel that is vessel."""
+    return frame.field.frame_mask(read_truth(sample, frame.field).vessels, len(frame.pixels))
 
-    Shrinking a large photograph's label makes its finest vessels too faint ever to pass a
-    threshold. `min_width` draws each at least that many frame pixels wide.
+
+def widened(label: np.ndarray, pixels: float) -> np.ndarray:
+    """Moves the walls of vessels that are 3 or more pixels wide outwards, by part of a pixel.
+
+    Graders of large photographs draw closer to a wide vessel than graders of small ones do.
     """
-    size, field = len(frame.pixels), frame.field
-    vessels = read_truth(sample, field).vessels
-    if min_width:
-        radius = min_width * (field.box[3] - field.box[1]) / size / 2
-        off_centre = (~skeletonize(vessels)).astype("uint8")
-        vessels |= cv2.distanceTransform(off_centre, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius
-    return field.frame_mask(vessels, size)
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    grown = cv2.dilate(cv2.erode(label, cross), cross, iterations=2)
+    return label + np.maximum(grown - label, 0) * pixels

@@ -1,4 +1,4 @@
-"""The published vessel sets. Files are known by their names, so folders may be renamed or nested."""
+"""The published vessel sets. Files are known by name, so folders may be renamed or nested."""
 
 import re
 from collections.abc import Sequence

@@ -17,23 +17,28 @@ _FALSE, _MISSED, _FOUND = (86, 180, 233), (213, 94, 0), (255, 255, 255)
 
 def plot_curves(models: Mapping[str, VesselScores], folder: Path) -> None:
     """Writes `roc.png` and `precision_recall.png`, with one line for each model."""
-    roc, pr = (Figure(figsize=(6, 5), layout="constrained").subplots() for _ in range(2))
+    roc, pr = {}, {}
     for name, scores in models.items():
         pooled = scores.histograms.sum(axis=0)
         (false_rate, recall, precision), area = curves(pooled), areas(pooled)
-        roc.plot(false_rate, recall, linewidth=1.2, label=f"{area['roc_auc']:.4f}  {name}")
-        pr.plot(recall, precision, linewidth=1.2, label=f"{area['pr_auc']:.4f}  {name}")
-    roc.set(xlabel="1 - specificity", ylabel="Sensitivity", title="ROC inside the field of view")
-    pr.set(
-        xlabel="Recall", ylabel="Precision", title="Precision and recall inside the field of view"
-    )
-    for axes, corner, name in ((roc, "lower right", "roc"), (pr, "lower left", "precision_recall")):
-        axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
-        axes.grid(alpha=0.3)
-        for text in axes.legend(loc=corner, title="Area", alignment="left").get_texts():
-            text.set_parse_math(False)
-        with written_aside(folder / f"{name}.png") as draft:
-            axes.get_figure(root=True).savefig(draft, dpi=130)
+        roc[f"{area['roc_auc']:.4f}  {name}"] = (false_rate, recall)
+        pr[f"{area['pr_auc']:.4f}  {name}"] = (recall, precision)
+    _plot(folder / "roc.png", roc, "1 - specificity", "Sensitivity")
+    _plot(folder / "precision_recall.png", pr, "Recall", "Precision")
+
+
+def _plot(path: Path, lines: Mapping[str, tuple[np.ndarray, np.ndarray]], x: str, y: str) -> None:
+    figure = Figure(figsize=(6, 5), layout="constrained")
+    axes = figure.subplots()
+    for label, points in lines.items():
+        axes.plot(*points, linewidth=1.2, label=label)
+    axes.set(xlabel=x, ylabel=y, xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
+    axes.grid(alpha=0.3)
+    title = "Area, inside the field of view"
+    for text in axes.legend(loc="lower center", title=title, alignment="left").get_texts():
+        text.set_parse_math(False)
+    with written_aside(path) as draft:
+        figure.savefig(draft, dpi=130)
 
 
 def write_error_overlay(path: Path, photograph: np.ndarray, mask: np.ndarray, truth: Truth) -> None:

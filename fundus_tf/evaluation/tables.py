@@ -1,4 +1,4 @@
-"""Figures as text. Tables are Markdown with aligned columns, which also reads well in a terminal."""
+"""Figures as text. Tables are Markdown with aligned columns, which suits a terminal too."""
 
 import re
 from collections.abc import Mapping, Sequence

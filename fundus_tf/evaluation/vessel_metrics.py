@@ -125,5 +125,5 @@ class VesselScores:
 def score_image(
     dataset: str, name: str, group: str, probability: np.ndarray, mask: np.ndarray, truth: Truth
 ) -> VesselScores:
-    labels = (np.array([label]) for label in (dataset, name, group))
-    return VesselScores(*labels, counts(mask, truth)[None], histogram(probability, truth)[None])
+    fields = (dataset, name, group, counts(mask, truth), histogram(probability, truth))
+    return VesselScores(*(np.array([field]) for field in fields))

@@ -1,6 +1,6 @@
 """A vessel model's answer, mapped back to the photograph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,6 +9,19 @@ from fundus_tf.data.field import FieldOfView
 
 OVERLAY_SIDE = 1600
 _OVERLAY_COLOUR = (0, 255, 200)
+# Maps are resized as evidence: the logit, raised so that 0 stands for no chance at all. Cubic
+# resizing of the probability itself would undershoot beside vessels, and lose their ranking.
+EVIDENCE_AT_HALF = 12.0
+
+
+def evidence(probability: np.ndarray | float) -> np.ndarray:
+    bounded = np.clip(probability, 1e-6, 1 - 1e-6)
+    return np.maximum(np.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF, 0)
+
+
+def unframed_probability(framed: np.ndarray, field: FieldOfView) -> np.ndarray:
+    resized = field.unframe(evidence(framed))
+    return (resized > 0) / (1 + np.exp(EVIDENCE_AT_HALF - resized))
 
 
 @dataclass(frozen=True)
@@ -20,10 +33,10 @@ class Vessels:
     threshold: float
 
     def probability(self) -> np.ndarray:
-        return self.field.unframe(self.framed).clip(0, 1)
+        return unframed_probability(self.framed, self.field)
 
     def mask(self) -> np.ndarray:
-        return self.field.unframe(self.framed) > self.threshold
+        return self.field.unframe(evidence(self.framed)) > float(evidence(self.threshold))
 
     def overlay(self, pixels: np.ndarray) -> np.ndarray:
         """The vessels drawn on the photograph's `pixels`, at most `OVERLAY_SIDE` along a side."""
@@ -31,7 +44,7 @@ class Vessels:
         if shrink < 1:
             pixels = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
         shape = (pixels.shape[0], pixels.shape[1])
-        mask = self.field.resized(shape).unframe(self.framed) > self.threshold
+        mask = replace(self, field=self.field.resized(shape)).mask()
         picture = pixels.copy()
         picture[mask] = pixels[mask] // 4 + np.array(_OVERLAY_COLOUR) * 3 // 4
         return picture

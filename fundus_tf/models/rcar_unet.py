@@ -91,8 +91,8 @@ def rcar_unet(
     if link == "scores":
         return keras.Model(image, _sum_of_scores(x, skips), name="network")
 
-    for level, skip in reversed(list(enumerate(skips))):
-        width, span = widths[level], window and window >> level
+    for level in reversed(range(len(skips))):
+        skip, width, span = skips[level], widths[level], window and window >> level
         if link == "unpool":
             x = MaxUnpooling()([layers.Conv2D(width, 1)(x), skip])
         else:

@@ -7,6 +7,7 @@ import tensorflow as tf
 from fundus_tf.data import framing
 from fundus_tf.data.photographs import MAX_ELONGATION, MAX_PIXELS
 from fundus_tf.inference.predictor import Predictor
+from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
 
 _PNG_COMPRESSION = 1  # The default level takes several times as long on a large photograph.
 
@@ -40,7 +41,9 @@ def signatures(predictor: Predictor) -> dict[str, Any]:
 def _answer(
     predictor: Predictor, contents: tf.Tensor, outputs: tuple[str, ...]
 ) -> dict[str, tf.Tensor]:
-    size = predictor.description.frame_size
+    size, threshold = predictor.description.frame_size, predictor.description.threshold
+    assert threshold is not None
+    enough = float(evidence(threshold))
 
     def refusal(status: str) -> dict[str, tf.Tensor]:
         return {"status": tf.constant(status)} | {name: tf.constant("") for name in outputs}
@@ -52,17 +55,22 @@ def _answer(
         found, box, visible = framing.locate(pixels, shape)
 
         def segment() -> dict[str, tf.Tensor]:
-            framed = predictor.forward(framing.crop(pixels, shape, box, visible, size)[None])[0]
-            probability = framing.uncrop(framed, shape, box, visible)
+            framed = predictor.forward(framing.crop(pixels, shape, box, visible, size)[None])[
+                0, ..., 0
+            ]
+            bounded = tf.clip_by_value(framed, 1e-6, 1 - 1e-6)
+            framed = tf.nn.relu(tf.math.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF)
+            resized = framing.uncrop(framed, shape, box, visible)
             levels = {
-                "mask_png_bytes": lambda: (
-                    tf.cast(probability > predictor.description.threshold, tf.uint8) * 255
-                ),
-                "probability_png_bytes": lambda: tf.saturate_cast(
-                    probability * 255 + 0.5, tf.uint8
+                "mask_png_bytes": lambda: tf.cast(resized > enough, tf.uint8) * 255,
+                "probability_png_bytes": lambda: tf.cast(
+                    tf.sigmoid(resized - EVIDENCE_AT_HALF) * 255 + 0.5, tf.uint8
                 ),
             }
-            encoded = {name: tf.io.encode_png(levels[name](), _PNG_COMPRESSION) for name in outputs}
+            encoded = {
+                name: tf.io.encode_png(levels[name]()[..., None], _PNG_COMPRESSION)
+                for name in outputs
+            }
             return {"status": tf.constant("ok"), **encoded}
 
         return tf.cond(found, segment, lambda: refusal("not_fundus"))

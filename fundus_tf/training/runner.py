@@ -7,7 +7,7 @@ from typing import Any
 
 from fundus_tf import runtime
 from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.catalogue import read_datasets
+from fundus_tf.data.catalogue import instructions, read_datasets
 from fundus_tf.data.datasets import Sample, fingerprint
 from fundus_tf.data.splits import SplitRule, labelled
 from fundus_tf.errors import FundusError
@@ -106,7 +106,8 @@ def _train_one(job: _Job, run: RunFolder) -> None:
     used = {sample.dataset for sample in training} & {sample.dataset for sample in validation}
     if unusable := set(job.rule.datasets) - used:
         raise FundusError(
-            f"{', '.join(sorted(unusable))}: found no labelled training photographs of two or more patients."
+            f"{', '.join(sorted(unusable))}: training needs labelled training photographs of two "
+            f"or more patients.\n{instructions(sorted(unusable))}"
         )
     split, scored = evaluator.choose_split(samples, None, 1)
     task = _build_task(job)

@@ -101,7 +101,7 @@ class VesselSettings(Settings):
     zoom: float = 1.0
     intensity: float = 0.0
     degraded_copies: int = 0
-    min_vessel_width: float = 0.0
+    widen: float = 0.0
     dice: float = 0.0
     stride: int | None = None
     test_flips: bool = False
@@ -117,7 +117,7 @@ class VesselSettings(Settings):
             "batch_size", whole, f"a multiple of patches_per_image ({self.patches_per_image})"
         )
         self.require("degraded_copies", 0 <= self.degraded_copies <= 100, "from 0 to 100")
-        self.require("min_vessel_width", 0 <= self.min_vessel_width <= 10, "from 0 to 10")
+        self.require("widen", 0 <= self.widen <= 1, "from 0 to 1")
         self.require(
             "threshold", self.threshold is None or 0 < self.threshold < 1, "between 0 and 1"
         )

@@ -1,7 +1,7 @@
 """Vessel segmentation for the trainer: enhanced frames in, patches cut on the accelerator."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import keras
@@ -10,12 +10,13 @@ import numpy as np
 from fundus_tf import layers
 from fundus_tf.data.cache import cached_frame
 from fundus_tf.data.datasets import Sample
-from fundus_tf.data.degradation import degrade
+from fundus_tf.data.degradation import SOURCE_SCALE, degrade
 from fundus_tf.data.pipeline import Batch, batch_indices
 from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.vessel_labels import framed_label, read_truth
+from fundus_tf.data.vessel_labels import framed_label, read_truth, widened
 from fundus_tf.description import Description
 from fundus_tf.evaluation import vessel_metrics
+from fundus_tf.inference.vessels import unframed_probability
 from fundus_tf.models.vessel_model import enhancement, vessel_model
 from fundus_tf.progress import progress_bar
 from fundus_tf.training.settings import VesselSettings
@@ -71,19 +72,28 @@ class VesselTask:
             self.images = np.memmap(file, "float16", "w+", shape=shape)
         with progress_bar("Preparing", len(training)) as advance:
             for index, sample in enumerate(training):
-                frame = cached_frame(sample.image, size)
-                label = framed_label(sample, frame, self.settings.min_vessel_width)
-                random = np.random.default_rng([self.settings.seed, index])
-                for copy in range(copies):
-                    pixels = degrade(frame.pixels, label, random) if copy else frame.pixels
+                for copy, (pixels, label) in enumerate(self._copies(sample, index)):
                     enhanced = self.enhance.predict_on_batch(pixels[None].astype("float32"))[0]
-                    self.images[index, copy] = np.dstack([enhanced, label])
+                    self.images[index, copy] = np.dstack(
+                        [enhanced, widened(label, self.settings.widen)]
+                    )
                 advance()
         frames = [cached_frame(sample.image, size) for sample in validation]
         self.validation = [
             (frame, read_truth(sample, frame.field))
             for sample, frame in zip(validation, frames, strict=True)
         ]
+
+    def _copies(self, sample: Sample, index: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The frame and its label as they are, then each degraded copy of them."""
+        s = self.settings
+        frame = cached_frame(sample.image, s.frame_size)
+        yield frame.pixels, framed_label(sample, frame)
+        if s.degraded_copies:
+            large = cached_frame(sample.image, round(s.frame_size * SOURCE_SCALE))
+            label, random = framed_label(sample, large), np.random.default_rng([s.seed, index])
+            for _ in range(s.degraded_copies):
+                yield degrade(large.pixels, label, s.frame_size, random)
 
     def batch(self, step: int) -> Batch:
         images = self.images.reshape(-1, *self.images.shape[2:])
@@ -107,5 +117,7 @@ class VesselTask:
         histograms = []
         for frame, truth in self.validation:
             framed = model.predict_on_batch(frame.pixels[None].astype("float32"))[0, ..., 0]
-            histograms.append(vessel_metrics.histogram(frame.field.unframe(framed), truth))
+            histograms.append(
+                vessel_metrics.histogram(unframed_probability(framed, frame.field), truth)
+            )
         return np.sum(histograms, axis=0)

@@ -1,0 +1,72 @@
+"""Drawn fundus photographs, whose field of view and vessels are known exactly."""
+
+import cv2
+import numpy as np
+from PIL import Image
+
+
+def draw_fundus(seed=0, shape=(160, 176), radius=72, centre=None, surround=0):
+    """Returns RGB pixels, the vessel mask and the field-of-view mask."""
+    random = np.random.default_rng(seed)
+    height, width = shape
+    centre_y, centre_x = centre or (height / 2, width / 2)
+    y, x = np.mgrid[:height, :width] + 0.5
+    distance = np.hypot(y - centre_y, x - centre_x) / radius
+    inside = distance <= 1
+
+    vessels = np.zeros(shape, "uint8")
+    disc = np.array([centre_x + radius / 2, centre_y])
+    for angle in np.linspace(0, 2 * np.pi, 7, endpoint=False) + random.random():
+        turns = angle + np.cumsum(random.normal(0, 0.15, 20))
+        path = disc + np.cumsum(np.c_[np.cos(turns), np.sin(turns)] * radius / 12, axis=0)
+        cv2.polylines(vessels, [path.round().astype("int32")], False, 1, max(round(radius / 40), 2))
+
+    light = 1 - 0.3 * distance**2 - 0.22 * cv2.GaussianBlur(vessels.astype("float32"), (0, 0), 0.6)
+    light += 0.4 * np.exp(-((x - disc[0]) ** 2 + (y - disc[1]) ** 2) / (radius / 7) ** 2)
+    pixels = light[..., None] * [200, 100, 45] + random.normal(0, 1, (*shape, 3))
+    pixels = np.where(inside[..., None], pixels, surround).clip(0, 255).astype("uint8")
+    return pixels, vessels.astype(bool) & inside, inside
+
+
+def dice(one, other):
+    return 2 * np.sum(one & other) / (one.sum() + other.sum())
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels.astype("uint8") * 255 if pixels.dtype == bool else pixels).save(
+        path, **options
+    )
+    return path
+
+
+def draw_drive(folder, test_labels=True):
+    """Five training and three test photographs in DRIVE's layout."""
+    for half, numbers in (("training", range(21, 26)), ("test", range(1, 4))):
+        for number in numbers:
+            pixels, vessels, inside = draw_fundus(number)
+            save(folder / half / "images" / f"{number:02}_{half}.tif", pixels)
+            save(folder / half / "mask" / f"{number:02}_{half}_mask.gif", inside)
+            if half == "training" or test_labels:
+                save(folder / half / "1st_manual" / f"{number:02}_manual1.gif", vessels)
+            if half == "test" and test_labels:
+                shifted = np.roll(vessels, 1, axis=0)
+                save(folder / half / "2nd_manual" / f"{number:02}_manual2.gif", shifted)
+    return folder
+
+
+def draw_stare(folder):
+    for number in range(1, 9):
+        pixels, vessels, _ = draw_fundus(number)
+        save(folder / "stare-images" / f"im{number:04}.ppm", pixels)
+        save(folder / "labels-ah" / f"im{number:04}.ah.ppm", vessels)
+    return folder
+
+
+def draw_chase(folder):
+    for child in (1, 2, 3, 11):
+        for eye in "LR":
+            pixels, vessels, _ = draw_fundus(child * 100 + ord(eye))
+            save(folder / f"Image_{child:02}{eye}.jpg", pixels, quality=95)
+            save(folder / f"Image_{child:02}{eye}_1stHO.png", vessels)
+    return folder
