@@ -6,12 +6,6 @@ GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
 INSTALLED := $(VENV)/.installed
 STUDY_NETWORKS := rcar-unet se-resunet rca-unet attention-unet unet segnet fcn
 
-# Only the command line sets these: an unrelated variable in the environment must not.
-DATA :=
-PRESET :=
-OUT :=
-SET :=
-
 quote = '$(subst ','\'',$(1))'
 option = $(if $(2),$(1) $(call quote,$(patsubst ~/%,$(HOME)/%,$(2))))
 # DATA may name several folders, joined by colons, and each may hold spaces.

@@ -1,9 +1,10 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
-from drawings import draw_chase
+from drawings import draw_chase, save
 from sklearn.metrics import f1_score, roc_auc_score
 
 import fundus_tf
@@ -39,9 +40,22 @@ def test_scoring_training_images_comes_with_a_warning(run, drive, capsys):
     assert "trained on 4 of these" in capsys.readouterr().err
 
 
-def test_an_earlier_evaluation_is_kept(run, drive):
-    with pytest.raises(FundusError, match="not empty"):
+def test_only_an_evaluation_outside_a_run_is_replaced(run, drive, tmp_path):
+    with pytest.raises(FundusError, match="a run's own"):
         fundus_tf.evaluate(run, drive, out=run / "evaluation")
+    (tmp_path / "metrics.json").write_text("{}")
+    with pytest.raises(FundusError, match="has another metrics"):
+        fundus_tf.evaluate(run, drive, out=tmp_path)
+    for split, images in (("test", 3), ("validation", 1)):
+        fundus_tf.evaluate(run, drive, split=split, out=tmp_path / "out")
+        assert len(list((tmp_path / "out/errors").iterdir())) == images
+
+
+def test_inverted_labels_are_refused(run, drive, tmp_path):
+    label = shutil.copytree(drive, tmp_path / "data") / "test/1st_manual/01_manual1.gif"
+    save(label, ~read_mask(label))
+    with pytest.raises(FundusError, match="light on a dark ground"):
+        fundus_tf.evaluate(run, tmp_path / "data")
 
 
 def test_compare_pairs_its_differences(run, drive, tmp_path, cli):

@@ -102,9 +102,7 @@ def train(
     help="Whose labels count.",
 )
 @stride_option
-@click.option(
-    "--out", type=PATH, metavar="DIR", help="A new folder for tables, plots and error overlays."
-)
+@click.option("--out", type=PATH, metavar="DIR", help="Gets tables, plots and error overlays.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 def evaluate(as_json: bool, **options: Any) -> None:
     """Score weights on a labelled data set."""

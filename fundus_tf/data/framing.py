@@ -52,13 +52,14 @@ def crop(
         kernel_type="lanczos3",
         antialias=True,
     )[0]
-    steps = tf.range(size, dtype=tf.float32) + 0.5
-    start, stop = tf.unstack((tf.cast(tf.reshape(visible, [2, 2]), tf.float32) - corner) * scale)
-    rows, columns = ((steps > start[axis]) & (steps < stop[axis]) for axis in (0, 1))
-    squared = tf.square(steps * (2 / size) - 1)
-    inside = (squared + squared[:, None] <= MARGIN**-2) & rows[:, None] & columns
     frame = tf.cast(tf.clip_by_value(resampled + 0.5, 1, 255), tf.uint8)
-    return frame * tf.cast(tf.stack([inside] * 3, -1), tf.uint8)
+    squared = np.square((np.arange(size, dtype="float32") + 0.5) * (2 / size) - 1)
+    circle = (squared + squared[:, None] <= MARGIN**-2).astype("uint8")
+    frame *= tf.stack([circle] * 3, -1)
+    edges = (tf.cast(tf.reshape(visible, [2, 2]), tf.float32) - corner) * scale
+    start, stop = tf.unstack(tf.cast(tf.round(edges), tf.int32))
+    shown = frame[start[0] : stop[0], start[1] : stop[1]]
+    return tf.image.pad_to_bounding_box(shown, start[0], start[1], size, size)
 
 
 def uncrop(framed: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:

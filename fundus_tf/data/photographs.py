@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import struct
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -37,6 +38,8 @@ SUFFIXES = {
     ".webp",
     ".dcm",
 }
+# What Pillow and gzip raise on damaged files.
+_DAMAGE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, zlib.error)
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
 
 # `_check_shape` has its own, slightly higher, limit.
@@ -64,7 +67,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise ImageError(f"not a picture in a known format ({', '.join(FORMATS)})") from None
     except Image.DecompressionBombError:
         raise ImageError(f"larger than {MAX_PIXELS // 10**6} megapixels") from None
-    except (OSError, EOFError, SyntaxError, ValueError, zlib.error) as error:
+    except _DAMAGE as error:
         raise ImageError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -156,7 +159,7 @@ def looks_like_picture(path: Path) -> bool:
             return True
     except Image.DecompressionBombError:
         return True
-    except (OSError, ValueError):
+    except _DAMAGE:
         return False
 
 

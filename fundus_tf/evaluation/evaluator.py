@@ -25,19 +25,43 @@ from fundus_tf.threads import map_ahead
 
 Report = dict[str, Any]
 SPLITS = ("test", "validation", "train", "all")
+_FILES = ("metrics.json", "per_image.csv", "scores.npz", "roc.png", "precision_recall.png")
 
 
 def evaluate(
     predictor: Predictor, data: Sequence[Path], split: str | None, observer: int, out: Path | None
 ) -> Report:
-    if out and (out.is_file() or any(out.glob("*"))):
-        raise FundusError(f"{out} is not empty. Choose another --out.")
+    stale = _replaceable_overlays(out) if out else set()
     rule = predictor.description.split
     samples = rule.apply(read_datasets(data, rule.datasets))
     split, chosen = choose_split(samples, split, observer)
     if seen := sum(s.split == "train" and s.dataset in rule.datasets for s in chosen):
         notice(f"The model was trained on {seen} of these photographs, so the figures flatter it.")
-    return evaluate_samples(predictor, chosen, split, observer, out, read_frame)
+    report = evaluate_samples(predictor, chosen, split, observer, out, read_frame)
+    if out:
+        for path in stale - {_overlay_path(out, s.dataset, s.name) for s in chosen}:
+            path.unlink(missing_ok=True)
+    return report
+
+
+def _overlay_path(out: Path, dataset: str, name: str) -> Path:
+    return out / "errors" / Path(f"{dataset}_{name}.png").name
+
+
+def _replaceable_overlays(out: Path) -> set[Path]:
+    """Those of an earlier evaluation in `out`. Only such an evaluation may be written over."""
+    if (out.absolute().parent / "recipe.json").exists() and out.name == "evaluation":
+        raise FundusError(f"{out} is a run's own evaluation. Choose another --out.")
+    present = [name for name in _FILES if (out / name).exists()]
+    if not present:
+        return set()
+    try:
+        _, earlier = read_evaluation(out)
+    except FundusError:
+        raise FundusError(f"{out} has another {present[0]}. Choose another --out.") from None
+    return {
+        _overlay_path(out, *image) for image in zip(earlier.datasets, earlier.names, strict=True)
+    }
 
 
 def choose_split(
@@ -83,7 +107,7 @@ def evaluate_samples(
         if out:
             from fundus_tf.evaluation.plots import write_error_overlay
 
-            path = out / "errors" / f"{sample.dataset}_{sample.name}.png"
+            path = _overlay_path(out, sample.dataset, sample.name)
             write_error_overlay(path, read_photograph(sample.image).pixels, mask, truth)
         return score_image(
             sample.dataset, sample.name, sample.group, found.probability(), mask, truth
