@@ -73,7 +73,17 @@ QUICK = Settings(
     intensity=0.2,
     dice=0.5,
 )
-BEST = replace(QUICK, enhancement="contrast", steps=16_000, validation=0.1, test_flips=True)
+BEST = replace(
+    QUICK,
+    enhancement="contrast",
+    # Without batch normalisation a step takes a quarter less time, which a long run uses better.
+    batch_norm=False,
+    learning_rate=0.004,
+    weight_decay=0.1,
+    steps=18_000,
+    validation=0.1,
+    test_flips=True,
+)
 SMOKE = replace(
     QUICK,
     frame_size=192,
