@@ -43,7 +43,7 @@ def train(
     from fundus_tf.training import runner
     from fundus_tf.training.recipe import find_recipe
 
-    folder = Path(out) if out else None
+    folder = Path(out).expanduser() if out else None
     return runner.train(
         find_recipe(os.fspath(recipe)), _paths(data), preset, settings or {}, folder
     ).path
@@ -61,7 +61,7 @@ def evaluate(
     """Returns what `metrics.json` holds. `split` defaults to `test`, if that has labels."""
     from fundus_tf.evaluation import evaluator
 
-    folder = Path(out) if out else None
+    folder = Path(out).expanduser() if out else None
     return evaluator.evaluate(load(weights, stride=stride), _paths(data), split, observer, folder)
 
 
@@ -72,7 +72,7 @@ def export(weights: StrPath, out: StrPath, *, format: str = "savedmodel") -> Pat
     predictor = load(weights)
     from fundus_tf.serving import export as exporter
 
-    return exporter.export(predictor, Path(out))
+    return exporter.export(predictor, Path(out).expanduser())
 
 
 def compare(runs: Sequence[StrPath], *, out: StrPath | None = None) -> list["Compared"]:
@@ -81,7 +81,7 @@ def compare(runs: Sequence[StrPath], *, out: StrPath | None = None) -> list["Com
 
     compared = comparison.compare(_paths(runs))
     if out:
-        comparison.write_comparison(compared, Path(out))
+        comparison.write_comparison(compared, Path(out).expanduser())
     return compared
 
 

@@ -26,6 +26,7 @@ def progress_bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[],
         console=console,
         transient=True,
         refresh_per_second=2,
+        speed_estimate_period=120,
         redirect_stdout=False,
         disable=not console.is_terminal,
     ) as bar:

@@ -56,7 +56,7 @@ def draw_drive(folder, test_labels=True):
 
 
 def draw_stare(folder):
-    for number in range(1, 9):
+    for number in (1, 5, 44, 139, 162, 239, 240, 324):
         pixels, vessels, _ = draw_fundus(number)
         save(folder / "stare-images" / f"im{number:04}.ppm", pixels)
         save(folder / "labels-ah" / f"im{number:04}.ah.ppm", vessels)

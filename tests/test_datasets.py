@@ -61,6 +61,17 @@ def test_folds_test_each_photograph_once(tmp_path):
     tested = [sample.name for fold in folds for sample in labelled(fold, "test")]
     assert tested == [sample.name for sample in samples]
     assert len(labelled(SplitRule(("DRIVE",)).apply(samples), "test")) == 8
+    for path in [*tmp_path.rglob("im0001.*"), *tmp_path.rglob("im0005.*")]:
+        path.unlink()
+    assert read_datasets([tmp_path]) == samples[2:]
+
+
+@pytest.mark.parametrize("label", ["manual1/01_h.tif", "labels/01_h.png", "01_h.tif"])
+def test_hrf_labels_are_told_from_photographs(tmp_path, label):
+    pixels, vessels, _ = draw_fundus()
+    image, mask = save(tmp_path / "images/01_h.jpg", pixels), save(tmp_path / label, vessels)
+    (sample,) = read_datasets([tmp_path])
+    assert (sample.image, sample.masks) == (image, {1: mask})
 
 
 @pytest.mark.parametrize(("batch_size", "count"), [(4, 10), (8, 3), (1, 1)])

@@ -96,14 +96,31 @@ def test_every_input_gets_a_row_and_the_rest_go_on(run, cli, tmp_path):
 def test_results_never_replace_other_files(run, cli, tmp_path):
     for index, name in enumerate(("eye.png", "eye.tif", "more/EYE.png")):
         save(tmp_path / name, draw_fundus(index)[0])
-    own = save(tmp_path / "out/eye_mask.png", VESSELS)
+    own = save(tmp_path / "out/eye_vessels.png", VESSELS)
     before = own.read_bytes()
     call = ("predict", tmp_path / "eye.png", tmp_path / "eye.tif", tmp_path / "more")
     for _ in range(2):
         assert cli(*call, "--weights", run, "--out", tmp_path / "out").exit_code == 0
         masks = [row["mask"] for row in table(tmp_path / "out")]
-        assert masks == ["eye-2_mask.png", "eye-3_mask.png", "EYE-4_mask.png"]
+        assert masks == ["eye-2_vessels.png", "eye-3_vessels.png", "EYE-4_vessels.png"]
     assert own.read_bytes() == before
+
+
+def test_the_same_name_in_another_folder_is_another_photograph(run, cli, tmp_path, monkeypatch):
+    for patient, stem in (("one", "left"), ("two", "left-2"), ("one", "left")):
+        monkeypatch.chdir(save(tmp_path / patient / "left.png", PIXELS).parent)
+        cli("predict", "left.png", "--weights", run, "--out", tmp_path / "out")
+        assert table(tmp_path / "out")[0]["mask"] == f"{stem}_vessels.png"
+
+
+def test_a_folder_without_pictures_fails_alone(run, cli, tmp_path):
+    (tmp_path / "empty").mkdir()
+    paths = (tmp_path / "empty", save(tmp_path / "eye.png", PIXELS))
+    assert cli("predict", *paths, "--weights", run, "--out", tmp_path / "out").exit_code == 1
+    assert [row["detail"] for row in table(tmp_path / "out")] == [
+        "this folder holds no pictures",
+        "",
+    ]
 
 
 def test_results_beside_the_photographs_are_not_taken_for_input(run, cli, tmp_path):
@@ -124,5 +141,5 @@ def test_a_file_name_cannot_become_a_formula(run, cli, tmp_path, monkeypatch):
     save(tmp_path / "=1+1.png", PIXELS)
     cli("predict", "=1+1.png", "--weights", run, "--out", "out")
     (row,) = table(tmp_path / "out")
-    assert (row["image"], row["mask"]) == ("./=1+1.png", "./=1+1_mask.png")
+    assert (row["image"], row["mask"]) == ("./=1+1.png", "./=1+1_vessels.png")
     assert (tmp_path / "out" / row["mask"]).exists()

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import filelock
 import numpy as np
@@ -136,9 +137,30 @@ def test_cross_validation_pools_its_folds(tmp_path):
         fundus_tf.load(run)
 
 
+def test_cross_validation_without_labels_leaves_no_folder(tmp_path):
+    with pytest.raises(FundusError, match="labels-ah"):
+        smoke(draw_stare(tmp_path / "data") / "stare-images", tmp_path / "run", "rcar-stare")
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_manuals_recipe_trains_and_one_with_code_is_refused_at_once(drive, tmp_path):
+    page = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
+    recipe = page.split("```python")[1].split("```")[0]
+    (tmp_path / "mine.py").write_text(recipe)
+    (tmp_path / "code.py").write_text(
+        recipe.replace("(2, 1)(x)", "(2, 1)(keras.layers.Lambda(lambda t: t)(x))")
+    )
+    small = {"frame_size": 144, "patch_size": 24, "steps": 100, "validations": 1}
+    with pytest.raises(FundusError, match="carries code"):
+        fundus_tf.train(tmp_path / "code.py", drive, settings=small, out=tmp_path / "run")
+    run = fundus_tf.train(tmp_path / "mine.py", drive, settings=small, out=tmp_path / "run")
+    assert report(run)["metrics"]["roc_auc"]["value"] > 0.9
+
+
 def test_a_users_recipe_trains_on_several_sets(drive, tmp_path):
+    (tmp_path / "beside_recipe.py").write_text("from dataclasses import replace\n")
     (tmp_path / "own.py").write_text(
-        "from dataclasses import replace\n"
+        "from beside_recipe import replace\n"
         "from fundus_tf.recipes import rcar_unet\n"
         "RECIPES = [replace(rcar_unet.RECIPES[0], name='own')]\n"
     )
@@ -147,6 +169,7 @@ def test_a_users_recipe_trains_on_several_sets(drive, tmp_path):
     run = smoke(data, tmp_path / "run", tmp_path / "own.py", **changes)
     used = {(row["dataset"], row["split"]) for row in rows(run / "splits.csv")}
     assert len(used) == 6
+    assert "fundus-tf train own.py" in (run / "MODEL_CARD.md").read_text()
     assert report(run)["metrics"]["f1"]["value"] > 0.7
     assert fundus_tf.evaluate(run / "saved_model", data)["metrics"]["f1"]["value"] == pytest.approx(
         report(run)["metrics"]["f1"]["value"], abs=1e-4

@@ -90,8 +90,8 @@ def train(
 @data_option
 @click.option(
     "--split",
-    type=click.Choice(["test", "validation", "train", "all"]),
-    help="Default: test, or validation if the test split has no labels.",
+    metavar="S",
+    help="test, validation, train or all. Default: test, or validation if test has no labels.",
 )
 @click.option(
     "--observer",

@@ -7,7 +7,6 @@ whole frames, rather than on each batch.
 import cv2
 import numpy as np
 
-
 # Copies are cut from a frame this much larger, so that magnified ones have real detail.
 SOURCE_SCALE = 1.6
 
@@ -18,7 +17,7 @@ def degrade(
     """A changed copy of a large `frame` and of its framed label, both of side `size`."""
     layers = np.dstack([frame.astype("float32") / 255, vessels])
     image, vessels = np.split(_rescale(layers, size, random), [3], axis=-1)
-    inside = image.any(axis=-1, keepdims=True)
+    inside = image.max(axis=-1, keepdims=True) > 0
     vessels = vessels[..., 0]
     if random.random() < 0.4:
         image = _add_choroid(image, random)

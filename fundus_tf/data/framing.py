@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from fundus_tf.data.field import MARGIN, FieldOfView, Frame
 from fundus_tf.data.fundus_check import check_fundus
-from fundus_tf.data.photographs import MIN_SIDE, REDUCTIONS, Photograph
+from fundus_tf.data.photographs import REDUCTIONS, Photograph
 from fundus_tf.data.rim import THUMBNAIL, find_rim
 
 
@@ -34,7 +34,7 @@ def locate(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, t
     box = tf.cast(tf.round(tf.concat([centre - radii, centre + radii], 0)), tf.int32)
     start = tf.maximum(tf.cast(tf.round(start), tf.int32), box[:2])
     stop = tf.minimum(tf.minimum(tf.cast(tf.round(stop), tf.int32), box[2:]), shape)
-    found &= tf.reduce_all(stop > start) & (tf.reduce_min(shape) >= MIN_SIDE)
+    found &= tf.reduce_all(stop > start)
     return found, box, tf.concat([start, stop], 0)
 
 

@@ -14,7 +14,7 @@ from typing import BinaryIO, cast
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.errors import ImageError
 from fundus_tf.progress import notice
 
 MAX_PIXELS = 100_000_000
@@ -40,7 +40,7 @@ SUFFIXES = {
 }
 # What Pillow and gzip raise on damaged files.
 _DAMAGE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, zlib.error)
-_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "lost+found", "$recycle.bin"}
 
 # `_check_shape` has its own, slightly higher, limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -82,6 +82,8 @@ def _check_shape(height: int, width: int) -> None:
 
 def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
     """Reads a file. Given `frame_size`, a large JPEG is decoded no larger than that needs."""
+    if path.is_dir() and os.access(path, os.R_OK):
+        raise ImageError("this folder holds no pictures")
     with _opened(path) as image:
         width, height = image.size
         if frame_size:
@@ -90,19 +92,28 @@ def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
         if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in range(5, 9):
             width, height = height, width
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):
-            deep = np.asarray(image)
-            return photograph_from_array(deep.astype("uint16") if image.mode == "I" else deep)
-        rgb = image if image.mode == "RGB" else image.convert("RGB")
-        return Photograph(np.asarray(rgb), (height, width))
+        return Photograph(_rgb_bytes(image_array(image)), (height, width))
+
+
+def image_array(image: Image.Image) -> np.ndarray:
+    """RGB, or grey at its own depth where converting would clip it to 8 bits."""
+    if image.mode == "I":
+        return np.asarray(image).astype("uint16")
+    return np.asarray(
+        image if image.mode.startswith(("I", "F")) or image.mode == "RGB" else image.convert("RGB")
+    )
 
 
 def photograph_from_array(array: np.ndarray) -> Photograph:
     """Takes grey, RGB or RGBA pixels as `uint8`, `uint16`, or floats in 0-1 or 0-255."""
-    pixels = array[..., None] if array.ndim == 2 else array
-    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
+    if array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
         raise ImageError(f"expected an array of (height, width, 3), not {array.shape}")
-    _check_shape(*pixels.shape[:2])
+    _check_shape(*array.shape[:2])
+    return Photograph(_rgb_bytes(array), (array.shape[0], array.shape[1]))
+
+
+def _rgb_bytes(array: np.ndarray) -> np.ndarray:
+    pixels = np.atleast_3d(array)
     pixels = pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)
     if pixels.dtype != np.uint8:
         low, high = float(pixels.min()), float(pixels.max())
@@ -114,7 +125,7 @@ def photograph_from_array(array: np.ndarray) -> Photograph:
         else:
             raise ImageError(f"expected values in 0-1 or 0-255, not {low:g} to {high:g}")
         pixels = np.rint(pixels.astype("float32") * (255 / white)).astype("uint8")
-    return Photograph(pixels, (pixels.shape[0], pixels.shape[1]))
+    return pixels
 
 
 def read_mask(path: Path) -> np.ndarray:
@@ -126,7 +137,10 @@ def read_mask(path: Path) -> np.ndarray:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Every file below a folder, in name order, except hidden and system files."""
+    """Every file below a folder, in name order, except hidden and system files.
+
+    A subfolder that cannot be listed comes last, as itself, so that it does not vanish silently.
+    """
 
     def shown(names: list[str]) -> list[str]:
         return sorted(n for n in names if n[0] != "." and n.lower() not in _SYSTEM_NAMES)
@@ -141,8 +155,7 @@ def walk(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = shown(folders)
         yield from (Path(parent, name) for name in shown(files))
-    if unreadable:
-        raise unreadable[0]
+    yield from (Path(error.filename) for error in unreadable)
 
 
 def bare_stem(path: Path) -> str:
@@ -164,13 +177,11 @@ def looks_like_picture(path: Path) -> bool:
 
 
 def find_photographs(path: Path) -> list[Path]:
-    """The pictures below a folder. Any other path stands for itself, to succeed or fail alone."""
+    """The pictures below a folder. A path with none stands for itself, and fails alone."""
     if not path.is_dir():
         return [path]
     files = list(walk(path))
-    pictures = [file for file in files if looks_like_picture(file)]
-    if not pictures:
-        raise FundusError(f"{path} holds no pictures.")
+    pictures = [file for file in files if looks_like_picture(file) or file.is_dir()]
     if others := sorted(set(files) - set(pictures)):
         notice(f"{path}: passed over {len(others)} non-picture file(s), such as {others[0].name}.")
-    return pictures
+    return pictures or [path]

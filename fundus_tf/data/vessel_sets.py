@@ -1,6 +1,7 @@
 """The published vessel sets. Files are known by name, so folders may be renamed or nested."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from fundus_tf.data.datasets import Layout, Sample, file_digest
 from fundus_tf.data.photographs import bare_stem, looks_like_picture
 from fundus_tf.errors import FundusError
 
-STARE_FOLDS = 4
+# Four folds of five, fixed by name so that a missing file moves no other to another fold.
+_LAST_IN_STARE_FOLD = ("im0005", "im0139", "im0239")
 
 
 def _by_key(files: Sequence[Path], pattern: str) -> dict[str, Path]:
@@ -24,7 +26,9 @@ def _by_key(files: Sequence[Path], pattern: str) -> dict[str, Path]:
                 and not unpacked_beside
                 and file_digest(earlier) != file_digest(path)
             ):
-                raise FundusError(f"{earlier} and {path} differ but have the same role. Keep one.")
+                raise FundusError(
+                    f"{earlier} and {path} differ but have the same role. Move one elsewhere."
+                )
     return dict(sorted(found.items()))
 
 
@@ -56,18 +60,8 @@ def _read_stare(files: Sequence[Path]) -> list[Sample]:
     masks = _observers(files, images, r"(im\d{4})\.ah", r"(im\d{4})\.vk")
     # The whole STARE collection has about 400 photographs, of which 20 are labelled.
     keys = [key for key in images if masks[key]] or list(images)
-    return [
-        Sample(
-            "STARE",
-            key,
-            images[key],
-            key,
-            "test",
-            masks[key],
-            fold=1 + index * STARE_FOLDS // len(keys),
-        )
-        for index, key in enumerate(keys)
-    ]
+    folds = {key: 1 + bisect_left(_LAST_IN_STARE_FOLD, key) for key in keys}
+    return [Sample("STARE", k, images[k], k, "test", masks[k], fold=folds[k]) for k in keys]
 
 
 def _read_chase(files: Sequence[Path]) -> list[Sample]:
@@ -81,10 +75,16 @@ def _read_chase(files: Sequence[Path]) -> list[Sample]:
     return samples
 
 
+def _is_hrf_label(path: Path) -> bool:
+    """A photograph and its label share a stem, and differ by folder or by format."""
+    folder = path.parent.name.lower()
+    is_photograph = folder.startswith("image") or path.suffix.lower() in (".jpg", ".jpeg")
+    return "manual" in folder or not is_photograph
+
+
 def _read_hrf(files: Sequence[Path]) -> list[Sample]:
-    # A photograph and its label share a stem, and differ by folder and format.
     stem = r"(\d\d_(?:dr|g|h))"
-    labels = [p for p in files if "manual" in p.parent.name.lower() or p.suffix.lower() == ".tif"]
+    labels = [path for path in files if _is_hrf_label(path)]
     images = _by_key(sorted(set(files) - set(labels)), stem)
     masks = _observers(labels, images, stem)
     fields = _by_key(files, stem + "_mask")

@@ -11,33 +11,22 @@ import numpy as np
 from skimage.morphology import skeletonize
 
 from fundus_tf.data.vessel_labels import Truth
+from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
 
 # Bins are even in the logit, so that they stay fine near 0, where most pixels are.
 _BINS = 2048
-_LOGIT_RANGE = 12.0
-_LOWER_EDGES = 1 / (1 + np.exp(-np.linspace(-_LOGIT_RANGE, _LOGIT_RANGE, _BINS + 1)[:-1]))
-COUNTS = (
-    "tp",
-    "fp",
-    "fn",
-    "tn",
-    "found_centre",
-    "found_centre_hit",
-    "true_centre",
-    "true_centre_hit",
-)
+_LOWER_EDGES = 1 / (1 + np.exp(-np.linspace(-EVIDENCE_AT_HALF, EVIDENCE_AT_HALF, _BINS + 1)[:-1]))
 
 
 def histogram(probability: np.ndarray, truth: Truth) -> np.ndarray:
     """Pixels by [background or vessel, bin of probability]."""
-    p = probability[truth.inside].clip(1e-6, 1 - 1e-6)
-    position = (np.log(p / (1 - p)) + _LOGIT_RANGE) * (_BINS / 2 / _LOGIT_RANGE)
+    position = evidence(probability[truth.inside]) * (_BINS / 2 / EVIDENCE_AT_HALF)
     bins = position.astype(int).clip(0, _BINS - 1) + _BINS * truth.vessels[truth.inside]
     return np.bincount(bins, minlength=2 * _BINS).reshape(2, _BINS)
 
 
 def counts(mask: np.ndarray, truth: Truth) -> np.ndarray:
-    """The `COUNTS` of one image. Those of centre lines are for clDice (Shit et al. 2021)."""
+    """One image's confusion counts, then those of centre lines for clDice (Shit et al. 2021)."""
     found, true = mask & truth.inside, truth.vessels
     found_centre, true_centre = skeletonize(found), skeletonize(true)
     regions = (

@@ -1,6 +1,7 @@
 """Loads a `.keras` file without running any code from it."""
 
 import json
+import threading
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -58,7 +59,14 @@ def _check_archive(path: Path) -> None:
 
 def _forward(model: keras.Model) -> Callable[[np.ndarray], Any]:
     if keras.backend.backend() != "tensorflow":
-        return lambda frames: model.predict_on_batch(frames.astype("float32"))
+        # JAX takes the weights' buffers for the length of a call, so calls must not overlap.
+        lock = threading.Lock()
+
+        def forward(frames: np.ndarray) -> np.ndarray:
+            with lock:
+                return model.predict_on_batch(frames.astype("float32"))
+
+        return forward
     from fundus_tf.inference.frozen import freeze
 
     return freeze(model)

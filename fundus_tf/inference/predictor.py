@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fundus_tf.data.field import Frame
 from fundus_tf.data.photographs import (
     Photograph,
     find_photographs,
+    image_array,
     photograph_from_array,
     read_photograph,
 )
@@ -97,9 +98,9 @@ class Predictor:
 
 def _each_source(inputs: Any) -> Iterator[Path | np.ndarray]:
     if isinstance(inputs, str | os.PathLike):
-        yield from find_photographs(Path(inputs))
+        yield from find_photographs(Path(inputs).expanduser())
     elif isinstance(inputs, Image.Image):
-        yield np.asarray(inputs.convert("RGB"))
+        yield image_array(ImageOps.exif_transpose(inputs))
     elif hasattr(inputs, "shape") and len(inputs.shape) in (2, 3):
         yield np.asarray(inputs)
     elif isinstance(inputs, Iterable):

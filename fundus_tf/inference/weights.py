@@ -37,7 +37,7 @@ def _locate(weights: str | os.PathLike[str]) -> Path:
     """A `.keras` file, or the folder of one SavedModel version."""
     if isinstance(weights, str) and weights in BUNDLED:
         return asset(f"{weights}.keras")
-    path = Path(weights)
+    path = Path(weights).expanduser()
     if not path.exists():
         raise FundusError(f"{path} does not exist, and is no bundled name ({', '.join(BUNDLED)}).")
     if path.is_file() or (path / "saved_model.pb").is_file():

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from fundus_tf.data import framing
-from fundus_tf.data.photographs import MAX_ELONGATION, MAX_PIXELS
+from fundus_tf.data.photographs import MAX_ELONGATION, MAX_PIXELS, MIN_SIDE
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
 
@@ -87,9 +87,9 @@ def _answer(
         lambda: tf.cast(tf.image.extract_jpeg_shape(contents)[:2], tf.float64),
         lambda: png_sides,
     )
-    within_limits = (tf.reduce_prod(sides) <= MAX_PIXELS) & (
-        tf.reduce_max(sides) <= MAX_ELONGATION * tf.reduce_min(sides)
-    )
+    shortest, longest = tf.reduce_min(sides), tf.reduce_max(sides)
+    within_limits = (shortest >= MIN_SIDE) & (shortest * longest <= MAX_PIXELS)
+    within_limits &= longest <= MAX_ELONGATION * shortest
     return tf.cond((is_jpeg | is_png) & within_limits, examine, lambda: refusal("error"))
 
 

@@ -16,9 +16,10 @@ from fundus_tf.training.run_folder import RunFolder
 _CARD = """\
 # {name} ({preset})
 
-{summary}. For research only: this is not a medical device.
+Trained on {datasets} by the recipe `{name}`{changes}. For research only: this is not a medical
+device.
 
-Method: {citation}.
+The recipe's method: {citation}.
 
 ## Data
 
@@ -73,15 +74,21 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
         if (layout := LAYOUTS[name])
     ]
     heading = "Set" if len(parts) == 1 else "Set (in each fold)"
-    command = ["fundus-tf", "train", recipe.name, "--preset", record["preset"]]
-    command += [word for name in record["datasets"] for word in ("--data", name)]
-    command += [
-        word for name in record["changed"] for word in ("--set", f"{name}={settings[name]}")
+    command = [
+        "fundus-tf",
+        "train",
+        recipe.file.name if recipe.file else recipe.name,
+        "--preset",
+        record["preset"],
     ]
+    command += [word for name in record["datasets"] for word in ("--data", name)]
+    changes = [f"{name}={settings[name]}" for name in record["changed"]]
+    command += [word for change in changes for word in ("--set", change)]
     return _CARD.format(
         name=recipe.name,
         preset=record["preset"],
-        summary=recipe.summary,
+        datasets=" and ".join(record["datasets"]),
+        changes=f", with `{' '.join(changes)}`" if changes else "",
         citation=recipe.citation,
         data=markdown_table(
             [[heading, "Training", "Validation", "Test", "Credit", "Terms"], *data]

@@ -1,13 +1,15 @@
 """A recipe names a paper's task, its data and its presets. Recipe files list them in `RECIPES`."""
 
-import importlib
+import importlib.util
 import pkgutil
-import runpy
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
 
+from fundus_tf import runtime
 from fundus_tf.errors import FundusError
 from fundus_tf.training.settings import Settings
 
@@ -47,11 +49,12 @@ class Task(Protocol):
 class Recipe:
     """
     Attributes:
-        summary: One line for `fundus-tf list` and the model card.
+        summary: One line for `fundus-tf list`.
         citation: The method's paper.
         datasets: The published sets that it is meant for. Any set of the same task works too.
         presets: Settings by name. `quick` is the default.
         task: Builds the task from settings. Import Keras inside it, to keep `list` quick.
+        file: Set when the recipe is read from a user's own file.
     """
 
     name: str
@@ -60,6 +63,7 @@ class Recipe:
     datasets: tuple[str, ...]
     presets: Mapping[str, Settings]
     task: Callable[[Any], Task]
+    file: Path | None = None
 
     def settings(self, preset: str, changes: Mapping[str, object]) -> Settings:
         if preset not in self.presets:
@@ -77,12 +81,24 @@ def builtin_recipes() -> dict[str, Recipe]:
 
 def find_recipe(name_or_path: str | Path) -> Recipe:
     """A built-in recipe, or the one in a user's Python file, which is run to get it."""
-    recipes, path = builtin_recipes(), Path(name_or_path)
+    recipes, path = builtin_recipes(), Path(name_or_path).expanduser()
     if str(name_or_path) in recipes:
         return recipes[str(name_or_path)]
     if path.suffix != ".py" or not path.is_file():
         raise FundusError(f"{path} is neither a recipe ({', '.join(recipes)}) nor a .py file.")
-    own = runpy.run_path(str(path)).get("RECIPES", [])
+    runtime.start()
+    own = getattr(_import_file(path), "RECIPES", [])
     if len(own) != 1 or not isinstance(own[0], Recipe):
         raise FundusError(f"{path} must set RECIPES to a list of one Recipe.")
-    return own[0]
+    return replace(own[0], file=path)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """As a script would be, it can import the files beside it."""
+    name = f"fundus_tf_recipe_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.path.append(str(path.resolve().parent))
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,5 +1,6 @@
 """Takes a recipe from data to a finished run folder. Each stage is skipped once its file exists."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -75,7 +76,7 @@ def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
             "A cross-validated set has no fixed test split, so it cannot be trained on together "
             f"with others. Given: {', '.join(job.rule.datasets)}."
         )
-    _build_task(job)  # Wrong settings must not leave a folder behind.
+    _checked_task(replace(job, rule=replace(job.rule, fold=folds[0])))
     parts = [RunFolder(run.path / f"fold-{fold}") for fold in folds]
     with run.claimed(job.identity(), job.details()):
         for fold, part in zip(folds, parts, strict=True):
@@ -88,33 +89,44 @@ def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
             write_text(run.card, model_card(job.recipe, run, parts))
 
 
-def _build_task(job: _Job) -> Task:
+def _checked_task(job: _Job) -> Task:
+    """Builds the task and reads every file, so that a wrong call leaves no run folder behind."""
+    samples = job.rule.apply(job.samples)
+    splits = [{s.dataset for s in labelled(samples, split)} for split in ("train", "validation")]
+    if unusable := sorted(set(job.rule.datasets) - set.intersection(*splits)):
+        raise FundusError(
+            f"{', '.join(unusable)}: training needs labelled training photographs of two or more "
+            f"patients.\n{instructions(unusable)}"
+        )
     runtime.start()
     import keras
 
     # Layers draw their own seeds from this as they are made.
     keras.utils.set_random_seed(job.settings.seed)
     try:
-        return job.recipe.task(job.settings)
+        task = job.recipe.task(job.settings)
     except ValueError as error:
         raise FundusError(f"These settings give no model: {error}") from None
+    evaluator.check_readable(labelled(samples, "all"), job.settings.frame_size)
+    return task
+
+
+def _check_saving(task: Task, rule: SplitRule) -> None:
+    """A user's network may hold a layer that cannot be loaded again. Find out before training."""
+    with tempfile.TemporaryDirectory() as folder:
+        task.finish(rule).save(Path(folder, "model.keras"))
+        load(Path(folder, "model.keras"))
 
 
 def _train_one(job: _Job, run: RunFolder) -> None:
+    task = _checked_task(job)
     samples = job.rule.apply(job.samples)
     training, validation = labelled(samples, "train"), labelled(samples, "validation")
-    used = {sample.dataset for sample in training} & {sample.dataset for sample in validation}
-    if unusable := set(job.rule.datasets) - used:
-        raise FundusError(
-            f"{', '.join(sorted(unusable))}: training needs labelled training photographs of two "
-            f"or more patients.\n{instructions(sorted(unusable))}"
-        )
     split, scored = evaluator.choose_split(samples, None, 1)
-    task = _build_task(job)
     if not run.model.exists():
         task.prepare(training, validation)
-        # A bad test file should stop the run now, not after the training.
-        evaluator.check_readable(scored, job.settings.frame_size)
+        if job.recipe.file:
+            _check_saving(task, job.rule)
 
     import keras
 

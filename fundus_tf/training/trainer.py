@@ -125,6 +125,9 @@ def _restore(path: Path, variables: list[Any]) -> tuple[_Position, list[np.ndarr
     with np.load(path) as stored:
         arrays = [stored[f"arr_{index}"] for index in range(len(stored) - 1)]
         position = _Position(**json.loads(stored["position"].item()))
-    for variable, array in zip(variables, arrays, strict=False):
+    current, best = arrays[: len(variables)], arrays[len(variables) :]
+    if [array.shape for array in current] != [tuple(variable.shape) for variable in variables]:
+        raise FundusError(f"{path} is of another network than this one. Choose another --out.")
+    for variable, array in zip(variables, current, strict=True):
         variable.assign(array)
-    return position, arrays[len(variables) :]
+    return position, best
