@@ -9,7 +9,11 @@ from functools import cache
 @cache
 def start() -> None:
     """Call before importing any module that imports Keras or TensorFlow."""
-    if "keras" in sys.modules or os.environ.get("FUNDUS_TF_VERBOSE"):
+    if "keras" in sys.modules:
+        return
+    # Otherwise a `keras.json` left by another project would choose.
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    if os.environ.get("FUNDUS_TF_VERBOSE"):
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Some lines come from C++ before that variable is read, so the descriptor itself is moved.

@@ -32,6 +32,8 @@ class _Commands(click.Group):
             return super().invoke(context)
         except fundus_tf.FundusError as error:
             raise _WrongCall(str(error)) from None
+        except ModuleNotFoundError as error:
+            raise _WrongCall(f"This needs {error.name}, which is not installed.") from None
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -12,6 +12,8 @@ _OVERLAY_COLOUR = (0, 255, 200)
 # Maps are resized as evidence: the logit, raised so that 0 stands for no chance at all. Cubic
 # resizing of the probability itself would undershoot beside vessels, and lose their ranking.
 EVIDENCE_AT_HALF = 12.0
+# Steps in one unit of evidence. OpenCV resizes 16-bit integers several times faster than floats.
+_STEPS = 1024
 
 
 def evidence(probability: np.ndarray | float) -> np.ndarray:
@@ -19,9 +21,14 @@ def evidence(probability: np.ndarray | float) -> np.ndarray:
     return np.maximum(np.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF, 0)
 
 
+def _unframed_steps(framed: np.ndarray, field: FieldOfView) -> np.ndarray:
+    return field.unframe(np.rint(evidence(framed) * _STEPS).astype("int16"))
+
+
 def unframed_probability(framed: np.ndarray, field: FieldOfView) -> np.ndarray:
-    resized = field.unframe(evidence(framed))
-    return (resized > 0) / (1 + np.exp(EVIDENCE_AT_HALF - resized))
+    steps = np.arange(2**15, dtype="float32")
+    probabilities = (steps > 0) / (1 + np.exp(EVIDENCE_AT_HALF - steps / _STEPS))
+    return probabilities.take(_unframed_steps(framed, field), mode="clip")
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Vessels:
         return unframed_probability(self.framed, self.field)
 
     def mask(self) -> np.ndarray:
-        return self.field.unframe(evidence(self.framed)) > float(evidence(self.threshold))
+        return _unframed_steps(self.framed, self.field) > int(evidence(self.threshold) * _STEPS)
 
     def overlay(self, pixels: np.ndarray) -> np.ndarray:
         """The vessels drawn on the photograph's `pixels`, at most `OVERLAY_SIDE` along a side."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import keras
 import tensorflow as tf
 
 from fundus_tf.errors import FundusError
@@ -16,6 +17,8 @@ def export(predictor: Predictor, out: Path) -> Path:
     """Adds the next numbered version to `out`, and returns its folder."""
     if predictor.model is None:
         raise FundusError("This is a SavedModel already. Export from a run folder or .keras file.")
+    if keras.backend.backend() != "tensorflow":
+        raise FundusError("Export needs the TensorFlow backend: unset KERAS_BACKEND.")
     version = out / str(max(saved_versions(out), default=0) + 1)
     with written_aside(version) as draft:
         tf.saved_model.save(tf.Module(), str(draft.absolute()), signatures(predictor))
