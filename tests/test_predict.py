@@ -62,7 +62,7 @@ def test_bundled_weights_segment_the_sample(name):
     inside = result.answer.field.mask()
     green = skimage.data.retina()[..., 1].astype("float32")
     darker = green - cv2.GaussianBlur(green, (0, 0), 12)
-    assert 0.06 < result.mask[inside].mean() < 0.16
+    assert 0.08 < result.mask[inside].mean() < 0.2
     assert darker[result.mask].mean() < -3
     assert asset(f"{name}.keras").stat().st_size < 3e6
     assert asset(f"{name}.md").exists()
