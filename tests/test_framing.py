@@ -85,6 +85,25 @@ def test_finds_any_field_and_maps_it_back(seed):
     assert np.abs(field.unframe(framed.pixels).astype(int) - pixels)[core].mean() < 1.5
 
 
+def test_any_picture_gets_a_sound_frame_or_none():
+    random, found = np.random.default_rng(0), 0
+    for _ in range(300):
+        height, width = random.integers(64, 400, 2).tolist()
+        pixels = np.full((height, width, 3), random.choice([0, 128, 255]), "uint8")
+        for _ in range(random.integers(1, 4)):
+            place, size = ((random.random(2) * [width, height]).astype(int) for _ in range(2))
+            colour = random.integers(0, 256, 3).tolist()
+            cv2.ellipse(pixels, place, size // 2, 0, 0, 360, colour, -1)
+            if random.random() < 0.4:
+                cv2.rectangle(pixels, place // 2, place + size, colour[::-1], -1)
+        if framed := frame(pixels ^ random.integers(0, 2, pixels.shape, "uint8"), 64):
+            found += 1
+            assert framed.field.unframe(framed.pixels).shape == pixels.shape
+            assert framed.field.mask().any()
+            assert framed.field.resized((50, 70)).unframe(framed.pixels).shape == (50, 70, 3)
+    assert 10 < found < 290
+
+
 def test_a_squashed_copy_on_white_gives_the_same_frame(photograph):
     pixels, inside = photograph
     copy, _ = resized(np.where(inside[..., None], pixels, np.uint8(255)), inside, 400, 480)

@@ -98,7 +98,9 @@ def _framing_graph(size: int) -> Callable[..., tuple[tf.Tensor, ...]]:
         # The resampling has no GPU kernel, and the rest is too small to be worth a transfer.
         with tf.device("CPU"):
             found, box, visible = locate(pixels, shape)
-            return found, box, visible, crop(pixels, shape, box, visible, size)
+            blank = partial(tf.zeros, [size, size, 3], tf.uint8)
+            frame = tf.cond(found, partial(crop, pixels, shape, box, visible, size), blank)
+            return found, box, visible, frame
 
     signature = [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([2], tf.int32)]
     return tf.function(locate_and_crop, signature, autograph=False)
