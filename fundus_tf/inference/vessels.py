@@ -14,6 +14,8 @@ _OVERLAY_COLOUR = (0, 255, 200)
 EVIDENCE_AT_HALF = 12.0
 # Steps in one unit of evidence. OpenCV resizes 16-bit integers several times faster than floats.
 _STEPS = 1024
+_EVERY_STEP = np.arange(2**15, dtype="float32")
+_PROBABILITY_AT_STEP = (_EVERY_STEP > 0) / (1 + np.exp(EVIDENCE_AT_HALF - _EVERY_STEP / _STEPS))
 
 
 def evidence(probability: np.ndarray | float) -> np.ndarray:
@@ -26,9 +28,7 @@ def _unframed_steps(framed: np.ndarray, field: FieldOfView) -> np.ndarray:
 
 
 def unframed_probability(framed: np.ndarray, field: FieldOfView) -> np.ndarray:
-    steps = np.arange(2**15, dtype="float32")
-    probabilities = (steps > 0) / (1 + np.exp(EVIDENCE_AT_HALF - steps / _STEPS))
-    return probabilities.take(_unframed_steps(framed, field), mode="clip")
+    return _PROBABILITY_AT_STEP.take(_unframed_steps(framed, field), mode="clip")
 
 
 @dataclass(frozen=True)

@@ -30,13 +30,14 @@ class _Job:
     settings: Settings
     samples: Sequence[Sample]
     rule: SplitRule
+    fingerprint: str
 
     def identity(self) -> dict[str, Any]:
         return {
             "recipe": self.recipe.name,
             "settings": asdict(self.settings),
             "fold": self.rule.fold,
-            "data_fingerprint": fingerprint(self.samples),
+            "data_fingerprint": self.fingerprint,
         }
 
     def details(self) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def train(
     samples = read_datasets(data, recipe.datasets)
     datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
     rule = SplitRule(datasets, settings.validation, settings.split_seed)
-    job = _Job(recipe, preset, changes, settings, samples, rule)
+    job = _Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples))
     run = RunFolder(out or Path("runs", f"{recipe.name}-{preset}"))
     if run.is_finished(job.identity()):
         notice(f"{run.path} is finished already, and is left as it is.")
