@@ -13,8 +13,9 @@ from fundus_tf.errors import FundusError
 if TYPE_CHECKING:
     from fundus_tf.evaluation.comparison import Compared
     from fundus_tf.inference.predictor import Predictor
+    from fundus_tf.serving.client import Client
 
-__all__ = ["FundusError", "compare", "evaluate", "export", "load", "train"]
+__all__ = ["FundusError", "compare", "connect", "evaluate", "export", "load", "train"]
 __version__ = "0.1.0"
 
 StrPath = str | os.PathLike[str]
@@ -65,14 +66,39 @@ def evaluate(
     return evaluator.evaluate(load(weights, stride=stride), _paths(data), split, observer, folder)
 
 
-def export(weights: StrPath, out: StrPath, *, format: str = "savedmodel") -> Path:
-    """Adds a numbered SavedModel version to `out`, and returns its folder."""
-    if format != "savedmodel":
-        raise FundusError(f"The format must be savedmodel, not {format!r}.")
-    predictor = load(weights)
-    from fundus_tf.serving import export as exporter
+def export(
+    weights: StrPath | Mapping[str, StrPath],
+    out: StrPath,
+    *,
+    format: str = "savedmodel",
+    data: StrPath | Sequence[StrPath] = (),
+    int8: bool = False,
+) -> Path:
+    """Adds a numbered version to `out`, and returns its folder.
 
-    return exporter.export(predictor, Path(out).expanduser())
+    Given several weights by name, it adds one to `out/NAME` for each, and returns `out`. The
+    photographs in `data` are added to the self-check.
+    """
+    from fundus_tf.serving.publishing import publish
+
+    return publish(weights, Path(out).expanduser(), format, _paths(data), int8)
+
+
+def connect(
+    server: str,
+    model: str,
+    *,
+    batch_size: int = 8,
+    timeout: float = 60.0,
+    probability: bool = False,
+) -> "Client":
+    """A model on a TF Serving server, at `http://HOST:PORT` or `grpc://HOST:PORT`.
+
+    Vessel results have a probability map only with `probability`.
+    """
+    from fundus_tf.serving.client import Client
+
+    return Client(server, model, batch_size, timeout, probability)
 
 
 def compare(runs: Sequence[StrPath], *, out: StrPath | None = None) -> list["Compared"]:

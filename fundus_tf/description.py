@@ -1,9 +1,10 @@
 """What a trained model says about itself. It is stored inside the model's own file."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from fundus_tf.data.splits import SplitRule
+from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 
 # Of run folders, `.keras` files and SavedModels alike.
@@ -28,6 +29,7 @@ class Description:
         threshold: A pixel whose probability is above this is a vessel.
         patch_size: Side of the patches that it was trained on.
         split: How its training data were split.
+        needs_colour: It was trained on colour photographs, and relies on their colour.
     """
 
     task: str
@@ -36,6 +38,11 @@ class Description:
     threshold: float | None = None
     patch_size: int | None = None
     split: SplitRule = field(default_factory=SplitRule)
+    needs_colour: bool = False
+
+    @property
+    def is_vessels(self) -> bool:
+        return self.task == VESSELS
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -43,6 +50,11 @@ class Description:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Description":
         check_format(stored, "The model")
-        split = SplitRule(**{**stored["split"], "datasets": tuple(stored["split"]["datasets"])})
-        plain = {name: stored[name] for name in ("task", "frame_size", "threshold", "patch_size")}
-        return cls(**plain, classes=tuple(stored["classes"]), split=split)
+        split = SplitRule(**_as_fields(stored["split"], SplitRule))
+        return cls(**_as_fields({**stored, "split": split}, cls))
+
+
+def _as_fields(stored: dict[str, Any], kind: Any) -> dict[str, Any]:
+    """The entries that are fields of `kind`, with JSON's lists as tuples again."""
+    known = {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in known.items()}

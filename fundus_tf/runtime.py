@@ -3,6 +3,8 @@
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 
@@ -16,20 +18,26 @@ def start() -> None:
     if os.environ.get("FUNDUS_TF_VERBOSE"):
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # Some lines come from C++ before that variable is read, so the descriptor itself is moved.
+    with silenced():  # Some lines come from C++ before that variable is read.
+        import keras
+
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
+
+            tf.get_logger().setLevel("ERROR")
+            for gpu in tf.config.list_physical_devices("GPU"):
+                tf.config.experimental.set_memory_growth(gpu, True)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drops all that goes to standard error, from C++ too, by moving the descriptor itself."""
     sys.stderr.flush()
     terminal = os.dup(2)
     with tempfile.TemporaryFile() as sink:
         os.dup2(sink.fileno(), 2)
         try:
-            import keras
-
-            if keras.backend.backend() == "tensorflow":
-                import tensorflow as tf
-
-                tf.get_logger().setLevel("ERROR")
-                for gpu in tf.config.list_physical_devices("GPU"):
-                    tf.config.experimental.set_memory_growth(gpu, True)
+            yield
         finally:
             os.dup2(terminal, 2)
             os.close(terminal)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from drawings import draw_drive
+from drawings import draw_deepdrid, draw_drive
 
 import fundus_tf
 from fundus_tf import runtime
@@ -36,6 +36,25 @@ def run(drive, tmp_path_factory):
     """A finished run on drawn photographs. Tests must not change it."""
     out = tmp_path_factory.mktemp("runs") / "smoke"
     return fundus_tf.train("rcar-drive", drive, preset="smoke", out=out)
+
+
+@pytest.fixture(scope="session")
+def deepdrid(tmp_path_factory):
+    return draw_deepdrid(tmp_path_factory.mktemp("deepdrid"))
+
+
+@pytest.fixture(scope="session")
+def grader(deepdrid, tmp_path_factory):
+    """A finished FGMAS run on drawn photographs. Tests must not change it."""
+    out = tmp_path_factory.mktemp("runs") / "grader"
+    return fundus_tf.train("fgmas-idrid", deepdrid, preset="smoke", out=out)
+
+
+@pytest.fixture(scope="session")
+def models(grader, tmp_path_factory):
+    """Two exported models, as TF Serving is given them."""
+    out = tmp_path_factory.mktemp("models")
+    return fundus_tf.export({"vessels": "vessels", "dr": grader}, out)
 
 
 @pytest.fixture

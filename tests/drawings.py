@@ -70,3 +70,54 @@ def draw_chase(folder):
             save(folder / f"Image_{child:02}{eye}.jpg", pixels, quality=95)
             save(folder / f"Image_{child:02}{eye}_1stHO.png", vessels)
     return folder
+
+
+def draw_graded(seed, grade, blurred=False):
+    """Each grade has more pale spots than the one before."""
+    pixels, _, inside = draw_fundus(seed)
+    random = np.random.default_rng([seed, 1])
+    for x, y in random.integers(40, 130, (12 * grade, 2)):
+        cv2.circle(pixels, (int(x), int(y)), 3, (250, 230, 120), -1)
+    if blurred:
+        pixels = cv2.GaussianBlur(pixels, (0, 0), 3) // 2 + np.uint8(40)
+    return pixels * inside[..., None]
+
+
+def draw_deepdrid(folder, patients=(40, 12)):
+    """Two photographs for each patient. Grades cycle, and one photograph in three is poor."""
+    header = "patient_id,image_id,Overall quality,left_eye_DR_Level,right_eye_DR_Level"
+    for split, first, count in zip(("train", "val"), (1, 301), patients, strict=True):
+        lines = [header]
+        for patient in range(first, first + count):
+            for index, eye in enumerate("lr"):
+                seed, grade, name = 2 * patient + index, patient % 5, f"{patient}_{eye}1"
+                poor = seed % 3 == 0
+                save(folder / split / str(patient) / f"{name}.png", draw_graded(seed, grade, poor))
+                grades = f"{grade}," if eye == "l" else f",{grade}"
+                lines.append(f"{patient},{name},{int(not poor)},{grades}")
+        (folder / f"{split}.csv").write_text("\n".join(lines))
+    return folder
+
+
+ODIR_HEADER = "ID,Left-Fundus,Right-Fundus,Left-Diagnostic Keywords,Right-Diagnostic Keywords"
+
+
+def draw_odir(folder):
+    """The five diseases look like the five grades."""
+    findings = (
+        "normal fundus",
+        "mild nonproliferative retinopathy",
+        "glaucoma",
+        "cataract",
+        "dry age-related macular degeneration",
+    )
+    lines = [ODIR_HEADER]
+    for patient in range(50):
+        kind = patient // 10
+        for index, eye in enumerate(("left", "right")):
+            save(folder / "images" / f"{patient}_{eye}.png", draw_graded(2 * patient + index, kind))
+        lines.append(
+            f"{patient},{patient}_left.jpg,{patient}_right.jpg,{findings[kind]},{findings[kind]}"
+        )
+    (folder / "data.csv").write_text("\n".join(lines))
+    return folder

@@ -24,7 +24,34 @@ def pointwise_network():
 
 
 IMAGE, GREY, MAPS = noise(2, 16, 16, 3, high=255), noise(2, 16, 16, 1, high=255), noise(2, 8, 8, 4)
+LOGITS, TARGETS = noise(2, 3), np.eye(3, dtype="float32")[:2]
+BOXES = np.float32([[[0, 0, 0.5, 1], [0.25, 0.5, 1, 1]]] * 2)
 CASES = {
+    "BoxesAbove": ({"threshold": 0.9, "resolution": 16, "smallest": 0.2}, [MAPS]),
+    "ByImage": ({"count": 2}, [LOGITS]),
+    "Calibrated": ({"scale": 2.0, "offsets": (0, 1, 2)}, [LOGITS]),
+    "CentreLoss": ({"weight": 0.1, "rate": 0.2}, [noise(2, 4), TARGETS]),
+    "ClassLoss": ({"focal": 2.0, "ordinal": 1.0}, [LOGITS, TARGETS]),
+    "Crops": ({"size": 6}, [IMAGE, BOXES]),
+    "FoldedConvolution": (
+        {"kernel_shape": (3, 3, 4, 1), "strides": (2, 2), "padding": "valid", "depthwise": True},
+        [MAPS],
+    ),
+    "GaussianDifference": ({"sigma": 0.1, "masked": True}, [IMAGE]),
+    "GraphReasoning": ({"grid": 2}, [MAPS] * 3),
+    "HintLoss": ({"weight": 2.0}, [MAPS, IMAGE]),
+    "MeanOverMirrors": ({}, [noise(8, 3)]),
+    "MirrorImages": ({}, [IMAGE]),
+    "RandomBoxes": ({"count": 2, "side": 0.3, "seed": 1}, [IMAGE]),
+    "RandomColour": ({"strength": 0.5, "seed": 1}, [IMAGE]),
+    "RandomView": ({"rotation": 30, "zoom": 1.2, "fill": 128, "seed": 1}, [IMAGE]),
+    "RankingLoss": ({"margin": 0.5}, [noise(2, 2), noise(2, 2, 3), TARGETS]),
+    "Saliency": ({"inside": True}, [IMAGE]),
+    "SharedDilations": ({"filters": 2, "rates": (1, 3)}, [MAPS]),
+    "SupportVectors": ({"count": 5, "gamma": 0.5}, [LOGITS]),
+    "TopChannels": ({"count": 2, "dropout": 0.5, "seed": 1}, [MAPS, noise(2, 4)]),
+    "TopPooling": ({"count": 3}, [MAPS]),
+    "UnitRange": ({}, [MAPS]),
     "Clahe": ({"clip_limit": 3.0, "tiles": 2}, [GREY]),
     "Described": ({"description": Description("vessels", 16, ("a", "b"), 0.4)}, [GREY]),
     "GammaCorrection": ({"gamma": 2.0}, [GREY]),

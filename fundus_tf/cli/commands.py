@@ -1,6 +1,7 @@
 """The `fundus-tf` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +76,9 @@ def train(
 
     RECIPE is a name from `fundus-tf list`, or the path of your own recipe file.
     """
-    from fundus_tf.evaluation.evaluator import read_evaluation
+    from fundus_tf.evaluation.report import read_evaluation
     from fundus_tf.evaluation.tables import report_text
+    from fundus_tf.training.run_folder import RunFolder
 
     if malformed := [change for change in changes if "=" not in change]:
         raise click.BadParameter(f"expected KEY=VALUE, not {malformed[0]!r}.", param_hint="--set")
@@ -84,7 +86,10 @@ def train(
         key.strip(): value for key, _, value in (change.partition("=") for change in changes)
     }
     run = fundus_tf.train(recipe, data, preset=preset, settings=settings, out=out)
-    click.echo(f"{report_text(read_evaluation(run / 'evaluation')[0])}\n\nRun folder: {run}")
+    report = read_evaluation(run / "evaluation")[0]
+    click.echo(f"{report_text(report)}\n\nRun folder: {run}")
+    if "failed" in report or RunFolder(run).left_out_unreadable():
+        raise SystemExit(1)
 
 
 @main.command()
@@ -112,48 +117,98 @@ def evaluate(as_json: bool, **options: Any) -> None:
 
     report = fundus_tf.evaluate(**options)
     click.echo(json.dumps(report, indent=2) if as_json else report_text(report))
+    if "failed" in report:
+        raise SystemExit(1)
 
 
 @main.command()
 @click.argument("paths", metavar="[PATH]...", type=PATH, nargs=-1)
-@click.option("--weights", default="vessels", show_default=True, metavar="W", help=WEIGHTS_HELP)
+@click.option("--weights", metavar="W", help=f"{WEIGHTS_HELP} Default: vessels.")
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="Gets predictions.csv and the pictures."
 )
 @click.option("--probability", is_flag=True, help="Also write each 8-bit probability map.")
+@click.option("--explain", is_flag=True, help="Also draw where a classifier looked.")
 @stride_option
+@click.option(
+    "--server", metavar="URL", help="Ask TF Serving, at http://HOST:PORT or grpc://HOST:PORT."
+)
+@click.option("--model", metavar="NAME", help="The model's name on the server.")
+@click.option("--batch-size", default=8, show_default=True, help="Photographs in one request.")
+@click.option("--timeout", default=60.0, show_default=True, help="Seconds to wait for an answer.")
 def predict(
-    paths: tuple[Path, ...], weights: str, out: Path, probability: bool, stride: int | None
+    paths: tuple[Path, ...],
+    weights: str | None,
+    out: Path,
+    probability: bool,
+    explain: bool,
+    stride: int | None,
+    **remote: Any,
 ) -> None:
-    """Segment photographs, or folders of them. Without PATH, the sample photograph."""
-    from fundus_tf.inference.output_folder import TABLE, write_predictions
+    """Segment or classify photographs, or folders of them. Without PATH, the sample photograph."""
+    from fundus_tf.inference.output_folder import TABLE, answer_columns, write_predictions
     from fundus_tf.inference.weights import asset
 
-    predictor = fundus_tf.load(weights, stride=stride)
-    rows = write_predictions(predictor, paths or [asset("sample.jpg")], out, probability)
+    if remote["server"] is None and remote["model"] is None:
+        predictor = fundus_tf.load("vessels" if weights is None else weights, stride=stride)
+        if explain:
+            predictor.require_explainable()
+        classes = None if predictor.description.is_vessels else predictor.description.classes
+        examine_all: Any = partial(predictor.examine_all, explain=explain)
+    elif not (remote["server"] and remote["model"]):
+        raise click.UsageError("--server and --model go together.")
+    elif weights or explain or stride is not None:
+        raise click.UsageError("--weights, --explain and --stride do not apply to a server.")
+    else:
+        client = fundus_tf.connect(**remote, probability=probability)
+        classes, examine_all = client.classes, client.examine_all
+    columns = answer_columns(classes, probability)
+    rows = write_predictions(examine_all, paths or [asset("sample.jpg")], out, probability, columns)
     failed = [row for row in rows if row["status"] != "ok"]
     for row in failed:
         click.echo(f"{click.format_filename(row['image'])}: {row['detail']}", err=True)
-    click.echo(f"Segmented {len(rows) - len(failed)} of {len(rows)}: {out / TABLE}")
+    click.echo(f"Answered {len(rows) - len(failed)} of {len(rows)}: {out / TABLE}")
     if failed:
         raise SystemExit(1)
     if len(rows) == 1:
-        click.echo(f"Overlay: {out / rows[0]['overlay']}")
+        (row,) = rows
+        if "label" in row:
+            click.echo(f"Label: {row['label']} ({float(row['p_' + row['label']]):.0%})")
+        for picture in {"overlay", "heatmap"} & set(row):
+            click.echo(f"{picture.capitalize()}: {out / row[picture]}")
 
 
 @main.command()
 @click.option(
-    "--weights", required=True, metavar="W", help="A bundled name, a run folder or a .keras file."
+    "--weights",
+    required=True,
+    multiple=True,
+    metavar="[NAME=]W",
+    help="A bundled name, a run folder or a .keras file. Several, or named ones, go to DIR/NAME.",
 )
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="Gets the next numbered version."
 )
 @click.option(
-    "--format", type=click.Choice(["savedmodel"]), default="savedmodel", show_default=True
+    "--format",
+    type=click.Choice(["savedmodel", "litert", "openvino"]),
+    default="savedmodel",
+    show_default=True,
 )
-def export(**options: Any) -> None:
-    """Write a SavedModel for TF Serving."""
-    click.echo(fundus_tf.export(**options))
+@click.option(
+    "--data", type=PATH, multiple=True, metavar="PATH", help="Photographs to check the export on."
+)
+@click.option(
+    "--int8", is_flag=True, help="Quantise a LiteRT model, and measure the loss on --data."
+)
+def export(weights: tuple[str, ...], out: Path, **options: Any) -> None:
+    """Write a model for TF Serving, or for devices, and check it."""
+    from fundus_tf.serving.publishing import by_name
+    from fundus_tf.serving.repository import serving_commands
+
+    click.echo(fundus_tf.export(by_name(weights), out, **options))
+    if options["format"] == "savedmodel":
+        click.echo(serving_commands(out.expanduser()))
 
 
 @main.command()

@@ -2,11 +2,13 @@
 
 import os
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from fundus_tf.data.datasets import file_digest, naming
+from fundus_tf.data.datasets import naming
+from fundus_tf.data.digests import file_digest
 from fundus_tf.data.field import FieldOfView, Frame
 from fundus_tf.data.photographs import read_photograph
 from fundus_tf.errors import FundusError
@@ -14,6 +16,7 @@ from fundus_tf.files import written_aside
 
 # Raise this whenever framing gives other pixels.
 FRAMING_VERSION = 1
+FrameReader = Callable[[Path, int], Frame]
 
 
 def cache_folder() -> Path:

@@ -1,14 +1,17 @@
 """What a data set is, whatever its task and its layout on disk."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from fundus_tf.data.digests import file_digest
+from fundus_tf.data.listing import Listing
 from fundus_tf.data.photographs import read_mask
+from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError, ImageError
 
 
@@ -17,10 +20,11 @@ class Sample:
     """One photograph with what is known of it.
 
     Attributes:
-        split: `train`, `validation` or `test`.
+        split: `train`, `validation` or `test`; or why it is in none: `duplicate` or `unreadable`.
         masks: Vessel labels by observer, counted from 1.
         field_mask: The data set's own field-of-view mask, if it has them.
         fold: In a cross-validated set, the fold in which this photograph is tested, from 1.
+        labels: Its class for each target, such as `dr` or `quality`.
     """
 
     dataset: str
@@ -28,9 +32,15 @@ class Sample:
     image: Path
     patient: str
     split: str
-    masks: dict[int, Path]
+    masks: dict[int, Path] = field(default_factory=dict)
     field_mask: Path | None = None
     fold: int | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def has_label(self, target: str, observer: int = 1) -> bool:
+        if target == VESSELS:
+            return observer in self.masks
+        return observer == 1 and target in self.labels
 
     @property
     def group(self) -> str:
@@ -53,7 +63,7 @@ class Layout:
     """A published data set: how to recognise its files, where to get it, and whom to credit."""
 
     name: str
-    read: Callable[[Sequence[Path]], list[Sample]]
+    read: Callable[[Listing], Iterable[Sample]]
     source: str
     tree: str
     credit: str
@@ -72,16 +82,12 @@ def naming(path: Path) -> Iterator[None]:
         raise FundusError(f"{path}: {error}") from None
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def fingerprint(samples: Iterable[Sample]) -> str:
     """Changes with any photograph, first label or split, but not with where the files lie."""
     digest = hashlib.sha256()
     for sample in samples:
         files = (sample.image, sample.masks.get(1), sample.field_mask)
         contents = [file_digest(path) for path in files if path]
+        contents += map(repr, sorted(sample.labels.items()))
         digest.update(repr((sample.dataset, sample.name, sample.split, contents)).encode())
     return digest.hexdigest()

@@ -8,6 +8,8 @@ from PIL import Image
 
 # The frame is this much wider than the field of view, so that the rim is never on its edge.
 MARGIN = 1.01
+# How far JPEG compression may part the channels of a grey pixel.
+GREY_TOLERANCE = 2
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,7 @@ class Frame:
 
     pixels: np.ndarray
     field: FieldOfView
+
+    @property
+    def is_grey(self) -> bool:
+        return bool(np.ptp(self.pixels[::8, ::8], axis=-1).max() <= GREY_TOLERANCE)

@@ -65,12 +65,14 @@ def crop(
 def uncrop(framed: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
     """`FieldOfView.unframe` for a graph. `framed` is a (size, size) float map."""
     size = framed.shape[0]
+    edged = np.arange(-2, size + 2).clip(0, size - 1)  # OpenCV repeats the edge.
+    framed = tf.gather(tf.gather(framed, edged), edged, axis=1)
 
     def weights(axis: int) -> tf.Tensor:
         # OpenCV's cubic (a = -0.75). TensorFlow's own differs enough to move thin vessels' edges.
         pixels = tf.cast(tf.range(visible[axis], visible[axis + 2]) - box[axis], tf.float32)
         source = (pixels + 0.5) * (size / tf.cast(box[axis + 2] - box[axis], tf.float32)) - 0.5
-        gap = tf.minimum(tf.abs(source[:, None] - tf.range(size, dtype=tf.float32)), 2)
+        gap = tf.minimum(tf.abs(source[:, None] - tf.range(-2.0, size + 2)), 2)
         return tf.where(
             gap < 1, (1.25 * gap - 2.25) * gap**2 + 1, 0.75 * (1 - gap) * (gap - 2) ** 2
         )

@@ -95,6 +95,14 @@ def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
         return Photograph(_rgb_bytes(image_array(image)), (height, width))
 
 
+def is_plain_jpeg(path: Path) -> bool:
+    """Whether this is an upright RGB or grey JPEG, which any decoder reads as we do."""
+    with _opened(path) as image:
+        upright = image.getexif().get(ExifTags.Base.Orientation) not in range(2, 9)
+        plain = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L") and upright
+    return plain and path.suffix.lower() != ".gz"
+
+
 def image_array(image: Image.Image) -> np.ndarray:
     """RGB, or grey at its own depth where converting would clip it to 8 bits."""
     if image.mode == "I":

@@ -34,3 +34,9 @@ def batches(load: Callable[[int], Batch], steps: range, backend: str) -> Iterabl
         }
 
     return tf.data.Dataset.range(steps.start, steps.stop).map(load_tensors).prefetch(2)
+
+
+def balanced(shares: np.ndarray) -> np.ndarray:
+    """Indices in which each occurs at least once, and about as often as its share says."""
+    totals = np.rint(np.cumsum(shares / shares.min())).astype(int)
+    return np.repeat(np.arange(len(shares)), np.diff(totals, prepend=0))

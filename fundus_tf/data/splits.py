@@ -1,10 +1,11 @@
 """Carves validation patients out of the training split."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fundus_tf.data.datasets import Sample
+from fundus_tf.data.digests import shuffled_place
+from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 
 
@@ -39,15 +40,16 @@ class SplitRule:
         return [replace(s, split="validation") if s.group in held_out else s for s in samples]
 
     def _rank(self, group: str) -> bytes:
-        # A hash, unlike a random generator, gives the same order in every library version.
-        return hashlib.sha256(f"{self.seed}/{group}".encode()).digest()
+        return shuffled_place(f"{self.seed}/{group}")
 
 
-def labelled(samples: Sequence[Sample], split: str, observer: int = 1) -> list[Sample]:
+def labelled(
+    samples: Sequence[Sample], split: str, observer: int = 1, target: str = VESSELS
+) -> list[Sample]:
     """The samples of a split (or of `all`); none if it has no labels, an error if it has some."""
     chosen = [sample for sample in samples if split in (sample.split, "all")]
-    with_labels = {(s.dataset, s.split) for s in chosen if observer in s.masks}
+    with_labels = {(s.dataset, s.split) for s in chosen if s.has_label(target, observer)}
     chosen = [sample for sample in chosen if (sample.dataset, sample.split) in with_labels]
-    if missing := [str(sample.image) for sample in chosen if observer not in sample.masks]:
+    if missing := [str(s.image) for s in chosen if not s.has_label(target, observer)]:
         raise FundusError(f"Observer {observer}'s label is missing for {', '.join(missing)}.")
     return chosen

@@ -5,7 +5,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 
-from fundus_tf.data.datasets import Layout, Sample, file_digest
+from fundus_tf.data.datasets import Layout, Sample
+from fundus_tf.data.digests import file_digest
+from fundus_tf.data.listing import Listing
 from fundus_tf.data.photographs import bare_stem, looks_like_picture
 from fundus_tf.errors import FundusError
 
@@ -43,7 +45,8 @@ def _observers(
     return masks
 
 
-def _read_drive(files: Sequence[Path]) -> list[Sample]:
+def _read_drive(listing: Listing) -> list[Sample]:
+    files = listing.files
     images = _by_key(files, r"(\d\d)_(?:training|test)")
     masks = _observers(files, images, r"(\d\d)_manual1", r"(\d\d)_manual2")
     fields = _by_key(files, r"(\d\d)_(?:training|test)_mask")
@@ -55,7 +58,8 @@ def _read_drive(files: Sequence[Path]) -> list[Sample]:
     return samples
 
 
-def _read_stare(files: Sequence[Path]) -> list[Sample]:
+def _read_stare(listing: Listing) -> list[Sample]:
+    files = listing.files
     images = _by_key(files, r"(im\d{4})")
     masks = _observers(files, images, r"(im\d{4})\.ah", r"(im\d{4})\.vk")
     # The whole STARE collection has about 400 photographs, of which 20 are labelled.
@@ -64,7 +68,8 @@ def _read_stare(files: Sequence[Path]) -> list[Sample]:
     return [Sample("STARE", k, images[k], k, "test", masks[k], fold=folds[k]) for k in keys]
 
 
-def _read_chase(files: Sequence[Path]) -> list[Sample]:
+def _read_chase(listing: Listing) -> list[Sample]:
+    files = listing.files
     images = _by_key(files, r"image_(\d\d[lr])")
     masks = _observers(files, images, r"image_(\d\d[lr])_1stho", r"image_(\d\d[lr])_2ndho")
     samples = []
@@ -82,7 +87,8 @@ def _is_hrf_label(path: Path) -> bool:
     return "manual" in folder or not is_photograph
 
 
-def _read_hrf(files: Sequence[Path]) -> list[Sample]:
+def _read_hrf(listing: Listing) -> list[Sample]:
+    files = listing.files
     stem = r"(\d\d_(?:dr|g|h))"
     labels = [path for path in files if _is_hrf_label(path)]
     images = _by_key(sorted(set(files) - set(labels)), stem)

@@ -19,7 +19,7 @@ def bootstrap_weights(groups: Sequence[str], resamples: int = RESAMPLES) -> np.n
     draws = np.random.default_rng(0).multinomial(
         len(names), [1 / len(names)] * len(names), resamples
     )
-    return np.vstack([np.ones(len(groups)), draws[:, group_of]])
+    return np.vstack([np.ones(len(names)), draws]).astype("float32")[:, group_of]
 
 
 def with_intervals(figures: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:

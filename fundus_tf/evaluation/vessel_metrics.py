@@ -4,13 +4,15 @@ Each image is reduced to a few counts and a histogram of its probabilities. Thes
 images, so a bootstrap resample costs a matrix product instead of a sort of millions of pixels.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from skimage.morphology import skeletonize
 
 from fundus_tf.data.vessel_labels import Truth
+from fundus_tf.evaluation.scores import Scores
 from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
 
 # Bins are even in the logit, so that they stay fine near 0, where most pixels are.
@@ -78,17 +80,15 @@ def best_threshold(summed_histogram: np.ndarray) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class VesselScores:
-    """All that figures and comparisons need of each scored image. The first axis is the image."""
-
-    datasets: np.ndarray
-    names: np.ndarray
-    groups: np.ndarray
+class VesselScores(Scores):
     counts: np.ndarray
     histograms: np.ndarray
 
+    @property
+    def headline(self) -> tuple[str, ...]:
+        return ("f1", "roc_auc", "pr_auc", "cldice")
+
     def figures(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """Each figure once for each row of `weights`, which says how often each image counts."""
         flat = self.histograms.reshape(len(self.names), -1).astype(float)
         # In pieces that fit the processor's cache.
         pieces = np.array_split(weights, len(weights) // 16 + 1)
@@ -96,19 +96,16 @@ class VesselScores:
         joined = {name: np.concatenate([piece[name] for piece in curved]) for name in curved[0]}
         return rates(weights @ self.counts) | joined
 
-    def save(self, path: Path) -> None:
-        np.savez_compressed(path, **vars(self))
-
-    @classmethod
-    def load(cls, path: Path) -> "VesselScores":
-        with np.load(path) as stored:
-            return cls(**stored)
-
-    @classmethod
-    def joined(cls, parts: list["VesselScores"]) -> "VesselScores":
-        return cls(
-            **{key: np.concatenate([vars(part)[key] for part in parts]) for key in vars(parts[0])}
+    def same_labels(self, other: Scores) -> bool:
+        # Fields of view that were found, not supplied, may differ a little between frame sizes.
+        return isinstance(other, VesselScores) and np.allclose(
+            self.histograms.sum(axis=-1), other.histograms.sum(axis=-1), rtol=0.02
         )
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        each = rates(self.counts) | areas(self.histograms)
+        for index, (dataset, name) in enumerate(zip(self.datasets, self.names, strict=True)):
+            yield {"dataset": dataset, "image": name} | {k: round(each[k][index], 6) for k in each}
 
 
 def score_image(

@@ -36,6 +36,8 @@ def load_keras_file(path: Path, stride: int | None) -> Predictor:
     if not isinstance(model.layers[-1], layers.Described):
         raise FundusError(f"{path} is a Keras model, but was not trained by fundus-tf.")
     if stride is not None:
+        if not model.layers[-1].description.is_vessels:
+            raise FundusError("A stride applies only to vessel models.")
         try:
             model = with_stride(model, stride or None)
         except ValueError as error:

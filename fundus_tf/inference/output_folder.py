@@ -1,15 +1,17 @@
-"""Writes `predict`'s folder: `predictions.csv`, and each photograph's mask and overlay."""
+"""Writes `predict`'s folder: `predictions.csv`, and each photograph's pictures."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from fundus_tf.data.photographs import find_photographs
+from fundus_tf.data.photographs import Photograph, find_photographs
 from fundus_tf.errors import FundusError
 from fundus_tf.files import FORMULA_STARTS, write_csv, written_aside
-from fundus_tf.inference.predictor import Predictor
+from fundus_tf.inference.classes import Classes
+from fundus_tf.inference.predictor import Examined, Prediction
 from fundus_tf.inference.result_names import ENDINGS, ResultNames
 from fundus_tf.progress import progress_bar
 from fundus_tf.threads import map_ahead
@@ -19,10 +21,25 @@ _COLUMNS = ["image", "status", "detail"]
 Row = dict[str, str]
 
 
+def answer_columns(classes: Sequence[str] | None, probability: bool) -> list[str]:
+    """The columns of a classifier, or with no `classes` of a vessel model."""
+    if classes:
+        return ["label", *(f"p_{name}" for name in classes)]
+    return ["mask", "overlay", "probability"][: 2 + probability]
+
+
 def write_predictions(
-    predictor: Predictor, paths: Sequence[Path], out: Path, probability: bool = False
+    examine_all: Callable[[Sequence[Path]], Iterator[Examined]],
+    paths: Sequence[Path],
+    out: Path,
+    probability: bool,
+    columns: Sequence[str],
 ) -> list[Row]:
-    """Returns the table's rows. If interrupted, it leaves an earlier table or the finished rows."""
+    """Returns the table's rows. If interrupted, it leaves an earlier table or the finished rows.
+
+    Args:
+        columns: Those that the table has even if no photograph gets an answer.
+    """
     out.mkdir(parents=True, exist_ok=True)
     _check_replaceable(out / TABLE)
     names = ResultNames(out)
@@ -33,33 +50,50 @@ def write_predictions(
         for image in find_photographs(path)
         if image == path or image.resolve() not in own
     ]
-    kinds = [kind for kind in ENDINGS if probability or kind != "probability"]
 
-    def process(job: tuple[Path, str]) -> Row:
-        image, stem = job
-        result, photograph = predictor.examine(image)
+    def process(job: tuple[Path, str, Examined]) -> Row:
+        image, stem, (result, photograph) = job
         row = {"image": _cell(image), "status": result.status, "detail": result.detail}
-        if (answer := result.answer) and photograph:
-            row |= {kind: _cell(Path(stem + ENDINGS[kind])) for kind in kinds}
-            _write(out / row["mask"], answer.mask().view("uint8"), cv2.IMWRITE_PNG_BILEVEL, 1)
-            overlay = cv2.cvtColor(answer.overlay(photograph.pixels), cv2.COLOR_RGB2BGR)
-            _write(out / row["overlay"], overlay, cv2.IMWRITE_JPEG_QUALITY, 90)
-            if probability:
-                _write(
-                    out / row["probability"], cv2.convertScaleAbs(answer.probability(), alpha=255)
-                )
+        if isinstance(result.answer, Classes):
+            row |= _class_cells(result.answer)
+        for kind, pixels in _pictures(result, photograph, probability):
+            row[kind] = _cell(Path(stem + ENDINGS[kind]))
+            _write(out / row[kind], pixels)
         return row
 
     rows = []
+    jobs = zip(images, names.assign(images), examine_all(images), strict=True)
     try:
         with progress_bar("Predicting", len(images)) as advance:
-            for row in map_ahead(process, zip(images, names.assign(images), strict=True)):
+            for row in map_ahead(process, jobs):
                 rows.append(row)
                 advance()
     finally:
         if len(rows) == len(images) or not (out / TABLE).exists():
-            write_csv(out / TABLE, rows, _COLUMNS + kinds)
+            header = dict.fromkeys([*_COLUMNS, *columns, *(key for row in rows for key in row)])
+            write_csv(out / TABLE, rows, list(header))
     return rows
+
+
+def _class_cells(answer: Classes) -> Row:
+    cells = {f"p_{name}": f"{p:.6f}" for name, p in answer.probabilities.items()}
+    if answer.explanation and (boxes := answer.explanation.boxes()):
+        cells["boxes"] = " | ".join(" ".join(map(str, box)) for box in boxes)
+    return {"label": answer.label, **cells}
+
+
+def _pictures(
+    result: Prediction, photograph: Photograph | None, probability: bool
+) -> Iterator[tuple[str, np.ndarray]]:
+    if not (result.answer and photograph):
+        return
+    if not isinstance(result.answer, Classes):
+        yield "mask", result.answer.mask()
+        yield "overlay", result.answer.overlay(photograph.pixels)
+        if probability:
+            yield "probability", cv2.convertScaleAbs(result.answer.probability(), alpha=255)
+    elif result.explanation:
+        yield from result.explanation.pictures(photograph.pixels).items()
 
 
 def _cell(path: Path) -> str:
@@ -70,12 +104,18 @@ def _cell(path: Path) -> str:
 def _check_replaceable(table: Path) -> None:
     if table.exists():
         with table.open(encoding="utf-8-sig", errors="replace") as file:
-            header = file.readline().strip().split(",")
-        if header[:3] != _COLUMNS or not set(header[3:]) <= set(ENDINGS):
+            header = next(csv.reader([file.readline(100_000)]))
+        others = {name for name in header[3:] if not name.startswith("p_")}
+        if header[:3] != _COLUMNS or not others <= {"label", "boxes", *ENDINGS}:
             raise FundusError(f"{table} was edited or is not ours. Choose another --out.")
 
 
-def _write(path: Path, pixels: np.ndarray, *options: int) -> None:
+def _write(path: Path, pixels: np.ndarray) -> None:
+    options = []
+    if pixels.dtype == bool:
+        pixels, options = pixels.view("uint8"), [cv2.IMWRITE_PNG_BILEVEL, 1]
+    elif pixels.ndim == 3:
+        pixels, options = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
     _, encoded = cv2.imencode(path.suffix, pixels, options)
     with written_aside(path) as draft:
         draft.write_bytes(encoded.tobytes())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,11 +19,15 @@ from fundus_tf.data.photographs import (
     read_photograph,
 )
 from fundus_tf.description import Description
-from fundus_tf.errors import ImageError
-from fundus_tf.inference.vessels import Vessels
+from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.inference.classes import Classes
+from fundus_tf.inference.explanation import Explanation
+from fundus_tf.inference.vessels import VesselAnswer, Vessels
 from fundus_tf.threads import map_ahead
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
+NOT_FUNDUS = "no fundus found in this picture"
+NEEDS_COLOUR = "this photograph is greyscale, and the model needs colour"
 
 
 @dataclass(frozen=True)
@@ -37,17 +42,33 @@ class Prediction:
     image: Path | None
     status: Literal["ok", "not_fundus", "error"]
     detail: str = ""
-    answer: Vessels | None = None
+    answer: VesselAnswer | Classes | None = None
 
     @property
     def mask(self) -> np.ndarray | None:
         """True on vessels, at the photograph's own size. It is made when asked for."""
-        return self.answer.mask() if self.answer else None
+        return None if isinstance(self.answer, Classes | None) else self.answer.mask()
 
     @property
     def probability(self) -> np.ndarray | None:
         """Each pixel's probability of being vessel, at the photograph's own size."""
-        return self.answer.probability() if self.answer else None
+        return None if isinstance(self.answer, Classes | None) else self.answer.probability()
+
+    @property
+    def label(self) -> str | None:
+        """The most probable class."""
+        return self.answer.label if isinstance(self.answer, Classes) else None
+
+    @property
+    def probabilities(self) -> dict[str, float] | None:
+        return self.answer.probabilities if isinstance(self.answer, Classes) else None
+
+    @property
+    def explanation(self) -> Explanation | None:
+        return self.answer.explanation if isinstance(self.answer, Classes) else None
+
+
+Examined = tuple[Prediction, Photograph | None]
 
 
 @dataclass(frozen=True)
@@ -65,15 +86,24 @@ class Predictor:
     parameters: int
     model: Any = None
 
-    def predict(self, inputs: Source | Iterable[Source]) -> list[Prediction]:
+    def predict(self, inputs: Source | Iterable[Source], explain: bool = False) -> list[Prediction]:
         """One result for each file or RGB array, in order. A folder stands for its pictures."""
-        return list(self.stream(inputs))
+        return list(self.stream(inputs, explain))
 
-    def stream(self, inputs: Source | Iterable[Source]) -> Iterator[Prediction]:
+    def stream(
+        self, inputs: Source | Iterable[Source], explain: bool = False
+    ) -> Iterator[Prediction]:
         """`predict`, one result at a time, for more inputs than fit in memory."""
-        return map_ahead(lambda source: self.examine(source)[0], _each_source(inputs))
+        return (result for result, _ in self.examine_all(each_source(inputs), explain))
 
-    def examine(self, source: Path | np.ndarray) -> tuple[Prediction, Photograph | None]:
+    def examine_all(
+        self, sources: Iterable[Path | np.ndarray], explain: bool = False
+    ) -> Iterator[Examined]:
+        if explain:
+            self.require_explainable()
+        return map_ahead(lambda source: self.examine(source, explain), sources)
+
+    def examine(self, source: Path | np.ndarray, explain: bool = False) -> Examined:
         """One input's result, and its pixels as they were decoded."""
         from fundus_tf.data.framing import frame_photograph  # Needs TensorFlow.
 
@@ -87,16 +117,39 @@ class Predictor:
             return Prediction(path, "error", str(error)), None
         frame = frame_photograph(photograph, size)
         if frame is None:
-            return Prediction(path, "not_fundus", "no fundus found in this picture"), photograph
-        return Prediction(path, "ok", answer=self.answer(frame)), photograph
+            return Prediction(path, "not_fundus", NOT_FUNDUS), photograph
+        if refusal := self.refusal(frame):
+            return Prediction(path, "error", refusal), photograph
+        return Prediction(path, "ok", answer=self.answer(frame, explain)), photograph
 
-    def answer(self, frame: Frame) -> Vessels:
-        assert self.description.threshold is not None
-        framed = np.asarray(self.forward(frame.pixels[None]))[0, ..., 0]
-        return Vessels(framed, frame.field, self.description.threshold)
+    def refusal(self, frame: Frame) -> str:
+        """Why this model cannot answer for the frame, if so."""
+        return NEEDS_COLOUR if self.description.needs_colour and frame.is_grey else ""
+
+    def answer(self, frame: Frame, explain: bool = False) -> Vessels | Classes:
+        values = np.asarray(self.forward(frame.pixels[None]))[0]
+        if self.description.threshold is not None:
+            return Vessels(values[..., 0], frame.field, self.description.threshold)
+        explanation = None
+        if explain:
+            outputs = self._grad_cam(frame.pixels, values.argmax())
+            explanation = Explanation({k: x.numpy() for k, x in outputs.items()}, frame.field)
+        return Classes(self.description.classes, values, explanation)
+
+    def require_explainable(self) -> None:
+        if self.description.is_vessels:
+            raise FundusError("Only classifiers are explained. A vessel model draws its overlay.")
+        if self.model is None:
+            raise FundusError("Explaining needs the run folder or .keras file, not a SavedModel.")
+
+    @cached_property
+    def _grad_cam(self) -> Any:
+        from fundus_tf.inference.grad_cam import grad_cam
+
+        return grad_cam(self.model)
 
 
-def _each_source(inputs: Any) -> Iterator[Path | np.ndarray]:
+def each_source(inputs: Any) -> Iterator[Path | np.ndarray]:
     if isinstance(inputs, str | os.PathLike):
         yield from find_photographs(Path(inputs).expanduser())
     elif isinstance(inputs, Image.Image):
@@ -105,7 +158,7 @@ def _each_source(inputs: Any) -> Iterator[Path | np.ndarray]:
         yield np.asarray(inputs)
     elif isinstance(inputs, Iterable):
         for item in inputs:
-            yield from _each_source(item)
+            yield from each_source(item)
     else:
         raise TypeError(
             f"Expected paths or arrays of (height, width, 3), not {type(inputs).__name__}."

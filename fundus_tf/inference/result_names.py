@@ -13,7 +13,14 @@ from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json
 
 # Not `_mask`, which is what DRIVE and HRF call their field-of-view masks.
-ENDINGS = {"mask": "_vessels.png", "overlay": "_overlay.jpg", "probability": "_probability.png"}
+ENDINGS = {
+    "mask": "_vessels.png",
+    "overlay": "_overlay.jpg",
+    "probability": "_probability.png",
+    "heatmap": "_heatmap.jpg",
+    "saliency": "_saliency.jpg",
+    "features": "_features.jpg",
+}
 _MAX_STEM_BYTES = 200
 
 

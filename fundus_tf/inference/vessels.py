@@ -1,6 +1,7 @@
 """A vessel model's answer, mapped back to the photograph."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -31,6 +32,29 @@ def unframed_probability(framed: np.ndarray, field: FieldOfView) -> np.ndarray:
     return _PROBABILITY_AT_STEP.take(_unframed_steps(framed, field), mode="clip")
 
 
+def at_overlay_size(pixels: np.ndarray) -> np.ndarray:
+    shrink = OVERLAY_SIDE / max(pixels.shape)
+    if shrink >= 1:
+        return pixels
+    return cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+
+
+def draw_vessels(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    picture = pixels.copy()
+    picture[mask] = pixels[mask] // 4 + np.array(_OVERLAY_COLOUR) * 3 // 4
+    return picture
+
+
+class VesselAnswer(Protocol):
+    """From a model here, or from a server."""
+
+    def probability(self) -> np.ndarray: ...
+
+    def mask(self) -> np.ndarray: ...
+
+    def overlay(self, pixels: np.ndarray) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Vessels:
     """Holds only the frame-sized probabilities, since a photograph's may take 50 MB."""
@@ -47,11 +71,6 @@ class Vessels:
 
     def overlay(self, pixels: np.ndarray) -> np.ndarray:
         """The vessels drawn on the photograph's `pixels`, at most `OVERLAY_SIDE` along a side."""
-        shrink = OVERLAY_SIDE / max(pixels.shape)
-        if shrink < 1:
-            pixels = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+        pixels = at_overlay_size(pixels)
         shape = (pixels.shape[0], pixels.shape[1])
-        mask = replace(self, field=self.field.resized(shape)).mask()
-        picture = pixels.copy()
-        picture[mask] = pixels[mask] // 4 + np.array(_OVERLAY_COLOUR) * 3 // 4
-        return picture
+        return draw_vessels(pixels, replace(self, field=self.field.resized(shape)).mask())

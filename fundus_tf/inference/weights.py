@@ -33,6 +33,17 @@ def load(weights: str | os.PathLike[str] = "vessels", stride: int | None = None)
     return load_saved_model(path)
 
 
+def model_card(weights: str | os.PathLike[str]) -> str:
+    """The card that lies with these weights, or a note that there is none."""
+    path = _locate(weights)
+    card = (
+        path.with_name("MODEL_CARD.md") if path.name == "model.keras" else path.with_suffix(".md")
+    )
+    if card.is_file():
+        return card.read_text(encoding="utf-8", errors="replace")
+    return "These weights came without a model card. For research only: not a medical device.\n"
+
+
 def _locate(weights: str | os.PathLike[str]) -> Path:
     """A `.keras` file, or the folder of one SavedModel version."""
     if isinstance(weights, str) and weights in BUNDLED:

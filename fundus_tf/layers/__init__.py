@@ -2,31 +2,68 @@
 
 from fundus_tf.layers.attention import RoughChannelAttention, RoughNeuron, SqueezeExcitation
 from fundus_tf.layers.augmentation import RandomIntensity, RandomPatches
+from fundus_tf.layers.classification import Calibrated, CentreLoss, ClassLoss, HintLoss, TopPooling
 from fundus_tf.layers.description import Described
 from fundus_tf.layers.enhancement import (
     Clahe,
     GammaCorrection,
+    GaussianDifference,
     GreenChannel,
     LocalContrast,
     MinMaxStretch,
 )
+from fundus_tf.layers.folded import FoldedConvolution
+from fundus_tf.layers.fusion import GraphReasoning, SharedDilations
+from fundus_tf.layers.quality import Saliency, SupportVectors
+from fundus_tf.layers.regions import (
+    BoxesAbove,
+    ByImage,
+    Crops,
+    RandomBoxes,
+    RankingLoss,
+    TopChannels,
+    UnitRange,
+)
 from fundus_tf.layers.segmentation import InsideField, Segmenter, VesselLoss
 from fundus_tf.layers.unpooling import MaxUnpooling
+from fundus_tf.layers.views import MeanOverMirrors, MirrorImages, RandomColour, RandomView
 
 __all__ = [
+    "BoxesAbove",
+    "ByImage",
+    "Calibrated",
+    "CentreLoss",
     "Clahe",
+    "ClassLoss",
+    "Crops",
     "Described",
+    "FoldedConvolution",
     "GammaCorrection",
+    "GaussianDifference",
+    "GraphReasoning",
     "GreenChannel",
+    "HintLoss",
     "InsideField",
     "LocalContrast",
     "MaxUnpooling",
+    "MeanOverMirrors",
     "MinMaxStretch",
+    "MirrorImages",
+    "RandomBoxes",
+    "RandomColour",
     "RandomIntensity",
     "RandomPatches",
+    "RandomView",
+    "RankingLoss",
     "RoughChannelAttention",
     "RoughNeuron",
+    "Saliency",
     "Segmenter",
+    "SharedDilations",
     "SqueezeExcitation",
+    "SupportVectors",
+    "TopChannels",
+    "TopPooling",
+    "UnitRange",
     "VesselLoss",
 ]

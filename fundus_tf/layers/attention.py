@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from fundus_tf.layers.base import Shape, Tensor, require, serializable
+from fundus_tf.layers.base import Configured, Shape, Tensor, require, serializable
 
 
 def _gate_layers(channels: int, ratio: int, name: str) -> list[keras.layers.Dense]:
@@ -32,7 +32,7 @@ def _run_chain(chain: list[keras.layers.Dense], values: Tensor) -> Tensor:
 
 
 @serializable
-class RoughNeuron(keras.layers.Layer):
+class RoughNeuron(Configured):
     """An upper and a lower neuron, with separate weights, that give two bounds for each channel.
 
     Takes `[upper_input, lower_input]` and returns `(upper, lower)`, each between 0 and 1.
@@ -60,11 +60,8 @@ class RoughNeuron(keras.layers.Layer):
             return ops.maximum(upper, lower), ops.minimum(upper, lower)
         return upper, lower
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "ratio": self.ratio, "ordered": self.ordered}
 
-
-class ChannelAttention(keras.layers.Layer):
+class ChannelAttention(Configured):
     """Rescales the channels of an encoder map by gates drawn from its sum with a decoder map.
 
     Takes `[encoder, decoder]`, of equal shape.
@@ -109,9 +106,6 @@ class ChannelAttention(keras.layers.Layer):
             return ops.max(features, axis=(1, 2), keepdims=True)
         return ops.max_pool(features, self.window, self.window, padding="same")
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "ratio": self.ratio, "window": self.window}
-
 
 @serializable
 class RoughChannelAttention(ChannelAttention):
@@ -121,6 +115,7 @@ class RoughChannelAttention(ChannelAttention):
         self, ratio: int = 16, window: int | None = None, ordered: bool = True, **kwargs: Any
     ) -> None:
         super().__init__(ratio, window, **kwargs)
+        self.ordered = ordered
         self.neuron = RoughNeuron(ratio, ordered, name="neuron")
 
     def build(self, shapes: list[Shape]) -> None:
@@ -132,9 +127,6 @@ class RoughChannelAttention(ChannelAttention):
     def gates(self, features: Tensor) -> Tensor:
         upper, lower = self.neuron([self._max(features), self._mean(features)])
         return self.alpha * upper + self.beta * lower
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "ordered": self.neuron.ordered}
 
 
 @serializable

@@ -6,19 +6,16 @@ from typing import Any
 import keras
 from keras import ops
 
-from fundus_tf.layers.base import Shape, Tensor, require, serializable
+from fundus_tf.layers.base import Configured, Shape, Tensor, require, serializable
 
 
-class RandomLayer(keras.layers.Layer):
+class RandomLayer(Configured):
     """A layer whose draws depend only on its seed and on how often it has been called."""
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.seed = seed
         self.generator = keras.random.SeedGenerator(seed)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "seed": self.seed}
 
 
 @serializable
@@ -99,10 +96,6 @@ class RandomPatches(RandomLayer):
         centre_x = ops.floor(left * (width - self.size + 1)) + half
         return centre_y + cos * y + sin * x, centre_x + cos * x - sin * y
 
-    def get_config(self) -> dict[str, Any]:
-        names = ("size", "count", "flip", "warp", "zoom")
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
-
 
 @serializable
 class RandomIntensity(RandomLayer):
@@ -129,6 +122,3 @@ class RandomIntensity(RandomLayer):
         gain = ops.exp(draws[..., :1] + draws[..., 2:] / 2)
         mean = ops.mean(images, axis=(1, 2), keepdims=True)
         return images * gain + (mean * (1 - gain) + draws[..., 1:2] / 4)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "strength": self.strength}

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
-from fundus_tf.layers.base import Shape, Tensor, require, serializable
+from fundus_tf.layers.base import Configured, Shape, Tensor, require, serializable
 
 LEVELS = 256
 
@@ -18,7 +17,7 @@ def inside_field(frames: Tensor) -> Tensor:
 
 
 @serializable
-class GreenChannel(keras.layers.Layer):
+class GreenChannel(Configured):
     """Keeps the channel in which vessels have the most contrast."""
 
     def call(self, images: Tensor) -> Tensor:
@@ -26,7 +25,7 @@ class GreenChannel(keras.layers.Layer):
 
 
 @serializable
-class MinMaxStretch(keras.layers.Layer):
+class MinMaxStretch(Configured):
     """Stretches each image to 0-255."""
 
     def call(self, images: Tensor) -> Tensor:
@@ -36,7 +35,7 @@ class MinMaxStretch(keras.layers.Layer):
 
 
 @serializable
-class Clahe(keras.layers.Layer):
+class Clahe(Configured):
     """Contrast-limited adaptive histogram equalisation of one 0-255 channel, as OpenCV does it.
 
     Args:
@@ -96,16 +95,13 @@ class Clahe(keras.layers.Layer):
         cumulative = ops.cumsum(clipped + excess // LEVELS + ops.cast(extra, "int32"), axis=1)
         return ops.reshape(ops.round(ops.cast(cumulative, "float32") * (255.0 / area)), (-1,))
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "clip_limit": self.clip_limit, "tiles": self.tiles}
-
 
 def _look_up(table: Tensor, index: Tensor) -> Tensor:
     return ops.take(table, index, axis=0)
 
 
 @serializable
-class GammaCorrection(keras.layers.Layer):
+class GammaCorrection(Configured):
     """Maps 0-255 to 0-1 by `(value / 255) ** (1 / gamma)`."""
 
     def __init__(self, gamma: float = 1.2, **kwargs: Any) -> None:
@@ -116,12 +112,9 @@ class GammaCorrection(keras.layers.Layer):
     def call(self, images: Tensor) -> Tensor:
         return ops.power(images / 255.0, 1.0 / self.gamma)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "gamma": self.gamma}
-
 
 @serializable
-class LocalContrast(keras.layers.Layer):
+class LocalContrast(Configured):
     """Each colour's departure from its local mean, in units of the image's own contrast.
 
     Exposure, tint and uneven lighting cancel. The mean counts only pixels in the field of
@@ -156,5 +149,44 @@ class LocalContrast(keras.layers.Layer):
         cells = ops.average_pool(images, self.cell, self.cell, padding="same")
         return ops.average_pool(cells, 3, 1, padding="same")
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "cell": self.cell}
+
+@serializable
+class GaussianDifference(Configured):
+    """`clip(4 * (image - blurred) + 128)`, which evens out lighting and brings out lesions.
+
+    Args:
+        sigma: Of the blur, as a share of the image's side.
+        masked: Blur only within the field of view, so that the rim leaves no bright ring.
+    """
+
+    SURROUND = 128.0
+
+    def __init__(self, sigma: float = 10 / 512, masked: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require(sigma > 0, "sigma", "positive", sigma)
+        self.sigma, self.masked = sigma, masked
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return shape
+
+    def call(self, frames: Tensor) -> Tensor:
+        planes = ops.transpose(frames, (0, 3, 1, 2))
+        if self.masked:
+            inside = ops.sign(ops.max(planes, axis=1, keepdims=True))
+            mean = self._blurred(planes) / ops.maximum(self._blurred(inside), 0.01)
+            difference = (planes - mean) * inside
+        else:
+            difference = planes - self._blurred(planes)
+        return ops.transpose(ops.clip(4 * difference + self.SURROUND, 0, 255), (0, 2, 3, 1))
+
+    def _blurred(self, planes: Tensor) -> Tensor:
+        """A blur with mirrored edges only scales each cosine wave, and erases all but the longest.
+
+        Four thin matrix products thus replace a convolution that is some fifty pixels wide.
+        """
+        side = planes.shape[-1]
+        waves = np.arange(min(int(1.5 / self.sigma) + 1, side))
+        basis = np.cos(np.pi * waves * (np.arange(side)[:, None] + 0.5) / side)
+        gain = np.exp(-((np.pi * waves * self.sigma) ** 2) / 2) / np.sum(basis**2, axis=0)
+        forth, back = (m.astype("float32") for m in (basis * gain, basis.T))
+        return ops.matmul(ops.matmul(back.T, ops.matmul(forth.T, ops.matmul(planes, forth))), back)

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fundus_tf.layers.base import Shape, Tensor, require, serializable
+from fundus_tf.layers.base import Configured, Shape, Tensor, require, serializable
 from fundus_tf.layers.enhancement import inside_field
 
 
@@ -116,7 +116,7 @@ class InsideField(keras.layers.Layer):
 
 
 @serializable
-class VesselLoss(keras.layers.Layer):
+class VesselLoss(Configured):
     """Takes `[logits, labels]`, and adds cross-entropy plus `dice` times the soft Dice loss."""
 
     def __init__(self, dice: float = 0.0, **kwargs: Any) -> None:
@@ -133,6 +133,3 @@ class VesselLoss(keras.layers.Layer):
             loss = loss + self.dice * (1 - overlap)
         self.add_loss(loss)
         return logit
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "dice": self.dice}

@@ -1,27 +1,68 @@
 """Writes a model in TF Serving's layout."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
 import keras
 import tensorflow as tf
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from fundus_tf.errors import FundusError
-from fundus_tf.files import write_json, written_aside
+from fundus_tf.files import write_json, write_text, written_aside
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.saved_model import DESCRIPTION_FILE
-from fundus_tf.inference.weights import saved_versions
+from fundus_tf.inference.weights import asset, saved_versions
+from fundus_tf.serving.self_check import check_saved_model
 from fundus_tf.serving.signatures import signatures
 
+WARM_UP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 
-def export(predictor: Predictor, out: Path) -> Path:
-    """Adds the next numbered version to `out`, and returns its folder."""
+
+def require_exportable(predictor: Predictor) -> None:
     if predictor.model is None:
         raise FundusError("This is a SavedModel already. Export from a run folder or .keras file.")
     if keras.backend.backend() != "tensorflow":
         raise FundusError("Export needs the TensorFlow backend: unset KERAS_BACKEND.")
-    version = out / str(max(saved_versions(out), default=0) + 1)
-    with written_aside(version) as draft:
+
+
+def export(predictor: Predictor, out: Path, card: str, photographs: Sequence[Path] = ()) -> Path:
+    """Adds the next numbered version to `out`, and returns its folder.
+
+    The version appears only once it has answered as the Keras model does, for the sample
+    photograph and for `photographs`.
+    """
+    require_exportable(predictor)
+    description = predictor.description
+    with new_version(out) as (draft, version):
         tf.saved_model.save(tf.Module(), str(draft.absolute()), signatures(predictor))
-        facts = predictor.description.to_dict() | {"parameters": predictor.parameters}
+        extra = draft / DESCRIPTION_FILE.parent
+        facts = description.to_dict() | {"parameters": predictor.parameters}
         write_json(draft / DESCRIPTION_FILE, facts)
+        write_text(extra / "classes.txt", "".join(f"{name}\n" for name in description.classes))
+        write_text(extra / "MODEL_CARD.md", card)
+        _write_warm_up(draft / WARM_UP_FILE)
+        write_json(extra / "self_check.json", check_saved_model(draft, predictor, photographs))
     return version
+
+
+@contextmanager
+def new_version(out: Path) -> Iterator[tuple[Path, Path]]:
+    """Yields a hidden folder to write to, and the numbered one that it then becomes."""
+    out.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(out / ".lock"):  # Or two exports could choose one number.
+        version = out / str(max(saved_versions(out), default=0) + 1)
+        with written_aside(version) as draft:
+            yield draft, version
+
+
+def _write_warm_up(path: Path) -> None:
+    """The server replays this as it loads the model, so that no user's request is the first."""
+    log = PredictionLog()
+    request = log.predict_log.request
+    request.model_spec.signature_name = "serving_default"
+    photograph = asset("sample.jpg").read_bytes()
+    request.inputs["image_bytes"].CopyFrom(tf.make_tensor_proto([photograph]))
+    with tf.io.TFRecordWriter(str(path.absolute())) as writer:
+        writer.write(log.SerializeToString())

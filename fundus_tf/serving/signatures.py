@@ -1,98 +1,113 @@
-"""The graph that TF Serving runs: encoded photographs in, named tensors out."""
+"""The graph that TF Serving runs: photographs in, named tensors out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from fundus_tf.data import framing
-from fundus_tf.data.photographs import MAX_ELONGATION, MAX_PIXELS, MIN_SIDE
+from fundus_tf.data.field import GREY_TOLERANCE
+from fundus_tf.description import Description
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
+from fundus_tf.serving.encoded import decode, is_decodable, within_limits
 
+Row = dict[str, tf.Tensor]
 _PNG_COMPRESSION = 1  # The default level takes several times as long on a large photograph.
 
 
 def signatures(predictor: Predictor) -> dict[str, Any]:
-    encoded = [tf.TensorSpec([None], tf.string, "image_bytes")]
-
-    def over_batch(*outputs: str) -> Any:
-        def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
-            return tf.map_fn(
-                lambda contents: _answer(predictor, contents, outputs),
-                image_bytes,
-                fn_output_signature=dict.fromkeys(
-                    ("status", *outputs), tf.TensorSpec([], tf.string)
-                ),
-                parallel_iterations=4,
-            )
-
-        return tf.function(serve, encoded, autograph=False)
-
-    frames = [tf.TensorSpec(predictor.model.input_shape, tf.uint8, "frames")]
+    size = predictor.description.frame_size
+    plain, full = _Answerer(predictor, False), _Answerer(predictor, True)
+    encoded = tf.TensorSpec([None], tf.string, "image_bytes")
+    pixels = tf.TensorSpec([None, None, None, 3], tf.uint8, "pixels")
+    frames = tf.TensorSpec([None, size, size, 3], tf.uint8, "frames")
     return {
-        "serving_default": over_batch("mask_png_bytes"),
-        "with_probability": over_batch("mask_png_bytes", "probability_png_bytes"),
+        "serving_default": plain.over_batch(plain.of_file, encoded),
+        "with_probability": full.over_batch(full.of_file, encoded),
+        "pixels": plain.over_batch(plain.of_array, pixels),
         "framed": tf.function(
-            lambda frames: {"probability": predictor.forward(frames)}, frames, autograph=False
+            lambda frames: {"probability": predictor.forward(frames)}, [frames], autograph=False
         ),
     }
 
 
-def _answer(
-    predictor: Predictor, contents: tf.Tensor, outputs: tuple[str, ...]
-) -> dict[str, tf.Tensor]:
-    size, threshold = predictor.description.frame_size, predictor.description.threshold
-    assert threshold is not None
-    enough = float(evidence(threshold))
+class _Answerer:
+    """Builds one row of a signature's outputs. Rows are apart, so they may differ in size."""
 
-    def refusal(status: str) -> dict[str, tf.Tensor]:
-        return {"status": tf.constant(status)} | {name: tf.constant("") for name in outputs}
+    def __init__(self, predictor: Predictor, with_map: bool) -> None:
+        self.forward, self.description = predictor.forward, predictor.description
+        self.with_map = with_map
 
-    def examine() -> dict[str, tf.Tensor]:
-        pixels, shape = tf.cond(
-            is_jpeg, lambda: framing.decode_jpeg(contents, size), lambda: _decode_png(contents)
+    def over_batch(self, answer: Callable[[tf.Tensor], Row], inputs: tf.TensorSpec) -> Any:
+        def serve(batch: tf.Tensor) -> Row:
+            row = tf.nest.map_structure(tf.TensorSpec.from_tensor, self._refusal("error"))
+            return tf.map_fn(answer, batch, fn_output_signature=row, parallel_iterations=4)
+
+        return tf.function(serve, [inputs], autograph=False)
+
+    def of_file(self, contents: tf.Tensor) -> Row:
+        return tf.cond(
+            is_decodable(contents),
+            lambda: self._of_pixels(*decode(contents, self.description.frame_size)),
+            lambda: self._refusal("error"),
         )
+
+    def of_array(self, pixels: tf.Tensor) -> Row:
+        shape = tf.shape(pixels)[:2]
+        return tf.cond(
+            within_limits(shape),
+            lambda: self._of_pixels(pixels, shape),
+            lambda: self._refusal("error"),
+        )
+
+    def _of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
         found, box, visible = framing.locate(pixels, shape)
 
-        def segment() -> dict[str, tf.Tensor]:
-            framed = predictor.forward(framing.crop(pixels, shape, box, visible, size)[None])[
-                0, ..., 0
-            ]
-            bounded = tf.clip_by_value(framed, 1e-6, 1 - 1e-6)
-            framed = tf.nn.relu(tf.math.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF)
-            resized = framing.uncrop(framed, shape, box, visible)
-            levels = {
-                "mask_png_bytes": lambda: tf.cast(resized > enough, tf.uint8) * 255,
-                "probability_png_bytes": lambda: tf.cast(
-                    tf.sigmoid(resized - EVIDENCE_AT_HALF) * 255 + 0.5, tf.uint8
-                ),
-            }
-            encoded = {
-                name: tf.io.encode_png(levels[name]()[..., None], _PNG_COMPRESSION)
-                for name in outputs
-            }
-            return {"status": tf.constant("ok"), **encoded}
+        def answer() -> Row:
+            frame = framing.crop(pixels, shape, box, visible, self.description.frame_size)
+            if not self.description.is_vessels:
+                return self._classes(frame)
+            return self._vessels(self.forward(frame[None])[0, ..., 0], shape, box, visible)
 
-        return tf.cond(found, segment, lambda: refusal("not_fundus"))
+        return tf.cond(found, answer, lambda: self._refusal("not_fundus"))
 
-    # A graph cannot catch a decoder's error, so look at the header first.
-    header = tf.io.decode_raw(contents, tf.uint8, fixed_length=24)
-    is_jpeg = tf.reduce_all(header[:3] == list(b"\xff\xd8\xff"))
-    is_png = tf.reduce_all(header[:8] == list(b"\x89PNG\r\n\x1a\n"))
-    png_sides = tf.reduce_sum(
-        tf.reshape(tf.cast(header[16:], tf.float64), [2, 4]) * [2**24, 2**16, 256, 1], 1
-    )
-    sides = tf.cond(
-        is_jpeg,
-        lambda: tf.cast(tf.image.extract_jpeg_shape(contents)[:2], tf.float64),
-        lambda: png_sides,
-    )
-    shortest, longest = tf.reduce_min(sides), tf.reduce_max(sides)
-    within_limits = (shortest >= MIN_SIDE) & (shortest * longest <= MAX_PIXELS)
-    within_limits &= longest <= MAX_ELONGATION * shortest
-    return tf.cond((is_jpeg | is_png) & within_limits, examine, lambda: refusal("error"))
+    def _classes(self, frame: tf.Tensor) -> Row:
+        def answer() -> Row:
+            p, row = self.forward(frame[None])[0], self._refusal("ok")
+            return row | {"label": row["classes"][tf.argmax(p)], "probabilities": p}
+
+        if not self.description.needs_colour:
+            return answer()
+        some = frame[::8, ::8]
+        is_grey = tf.reduce_max(tf.reduce_max(some, -1) - tf.reduce_min(some, -1)) <= GREY_TOLERANCE
+        return tf.cond(is_grey, lambda: self._refusal("error"), answer)
+
+    def _vessels(self, framed: tf.Tensor, *place: tf.Tensor) -> Row:
+        assert self.description.threshold is not None
+        bounded = tf.clip_by_value(framed, 1e-6, 1 - 1e-6)
+        framed = tf.nn.relu(tf.math.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF)
+        resized = framing.uncrop(framed, *place)
+        enough = float(evidence(self.description.threshold))
+        levels = {"mask_png_bytes": tf.cast(resized > enough, tf.uint8) * 255}
+        if self.with_map:
+            probability = tf.sigmoid(resized - EVIDENCE_AT_HALF)
+            levels["probability_png_bytes"] = tf.cast(probability * 255 + 0.5, tf.uint8)
+        files = {k: tf.io.encode_png(x[..., None], _PNG_COMPRESSION) for k, x in levels.items()}
+        return {"status": tf.constant("ok"), **files}
+
+    def _refusal(self, status: str) -> Row:
+        return {"status": tf.constant(status), **_blank_outputs(self.description, self.with_map)}
 
 
-def _decode_png(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    pixels = tf.io.decode_png(contents, 3)
-    return pixels, tf.shape(pixels)[:2]
+def _blank_outputs(description: Description, with_map: bool) -> Row:
+    if description.is_vessels:
+        names = ("mask_png_bytes", "probability_png_bytes")[: 1 + with_map]
+        return {name: tf.constant("") for name in names}
+    # Zeros, since JSON has no NaN.
+    zeros = tf.zeros(len(description.classes))
+    return {
+        "label": tf.constant(""),
+        "probabilities": zeros,
+        "classes": tf.constant(description.classes),
+    }

@@ -1,15 +1,14 @@
 """Writes a run's `MODEL_CARD.md` from the run's own files."""
 
-import csv
 import json
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from fundus_tf.data.catalogue import LAYOUTS
-from fundus_tf.evaluation.evaluator import read_evaluation
+from fundus_tf.evaluation.report import read_evaluation
 from fundus_tf.evaluation.tables import markdown_table, report_text
+from fundus_tf.files import read_csv
 from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.run_folder import RunFolder
 
@@ -32,7 +31,7 @@ the code's licence.
 
 {figures}
 
-The checkpoint and the threshold were settled without the test images. Intervals come from 1,000
+The checkpoint and the {fitted} were settled without the test images. Intervals come from 1,000
 bootstrap samples of patients.
 
 ## Limits
@@ -53,16 +52,11 @@ Training took {minutes:.1f} minutes on {device}, with {versions}.
 """
 
 
-def _read_csv(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
 def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> str:
     """`parts` are the runs that trained: `run` itself, or its folds."""
     record = run.read_record()
     settings = {name: json.dumps(value).strip('"') for name, value in record["settings"].items()}
-    sizes = Counter((row["dataset"], row["split"]) for row in _read_csv(parts[0].splits))
+    sizes = Counter((row["dataset"], row["split"]) for row in read_csv(parts[0].splits))
     data = [
         [
             name,
@@ -94,9 +88,10 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
             [[heading, "Training", "Validation", "Test", "Credit", "Terms"], *data]
         ),
         figures=report_text(read_evaluation(run.evaluation)[0]),
+        fitted="calibration" if "target" in settings else "threshold",
         frame_size=settings["frame_size"],
         command=shlex.join(command),
-        minutes=sum(float(_read_csv(part.history)[-1]["seconds"]) for part in parts) / 60,
+        minutes=sum(float(read_csv(part.history)[-1]["seconds"]) for part in parts) / 60,
         device=record["device"],
         versions=", ".join(f"{name} {version}" for name, version in record["versions"].items()),
         settings="Settings: "

@@ -12,6 +12,9 @@ _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.7750, 2.0315
 _MOMENTUM = 0.95
 # An update's root mean square, matched to Adam's so that both use one learning rate.
 _UPDATE_SIZE = 0.2
+# Channels on a kernel's narrower side. Narrow 1 x 1 kernels are shortcuts and gates, and the widest
+# would take longer to orthogonalise than the whole step does.
+_SPATIAL, _POINTWISE = range(8, 10**6), range(80, 1024)
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -27,11 +30,11 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 @serializable
 class ConvolutionMuon(keras.optimizers.AdamW):
-    """Orthogonalised momentum for the inner spatial kernels, and AdamW for all other weights."""
+    """Orthogonalised momentum for the inner kernels, and AdamW for all other weights."""
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         shape = tuple(variable.shape)
-        if len(shape) != 4 or shape[0] == 1 or min(shape[2:]) < 8:
+        if len(shape) != 4 or min(shape[2:]) not in (_POINTWISE if shape[0] == 1 else _SPATIAL):
             super().update_step(gradient, variable, learning_rate)
             return
         momentum = self._momentums[self._get_variable_index(variable)]

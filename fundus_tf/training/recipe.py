@@ -55,6 +55,8 @@ class Recipe:
         presets: Settings by name. `quick` is the default.
         task: Builds the task from settings. Import Keras inside it, to keep `list` quick.
         file: Set when the recipe is read from a user's own file.
+        teacher: The settings of a run to train first, if these need one. The task then gets that
+            run's model as its `teacher` setting.
     """
 
     name: str
@@ -64,6 +66,7 @@ class Recipe:
     presets: Mapping[str, Settings]
     task: Callable[[Any], Task]
     file: Path | None = None
+    teacher: Callable[[Any], Settings | None] = lambda settings: None
 
     def settings(self, preset: str, changes: Mapping[str, object]) -> Settings:
         if preset not in self.presets:

@@ -13,7 +13,7 @@ import filelock
 
 from fundus_tf.description import FORMAT_VERSION, check_format
 from fundus_tf.errors import FundusError
-from fundus_tf.files import DRAFT_PREFIX, remove, write_json
+from fundus_tf.files import DRAFT_PREFIX, read_csv, remove, write_json
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ class RunFolder:
         return self.path / "model.keras"
 
     @property
+    def teacher(self) -> "RunFolder":
+        return RunFolder(self.path / "teacher")
+
+    @property
     def evaluation(self) -> Path:
         return self.path / "evaluation"
 
@@ -60,6 +64,10 @@ class RunFolder:
         except (ValueError, KeyError, TypeError):
             raise FundusError(f"{self.record} is not the record of a fundus-tf run.") from None
         return record
+
+    def left_out_unreadable(self) -> bool:
+        rows = read_csv(self.splits) if self.splits.exists() else []
+        return any(row["split"] == "unreadable" for row in rows)
 
     @contextmanager
     def claimed(self, identity: dict[str, Any], details: dict[str, Any]) -> Iterator[None]:

@@ -1,18 +1,22 @@
 """Takes a recipe from data to a finished run folder. Each stage is skipped once its file exists."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fundus_tf import runtime
+from fundus_tf.data.audit import Audit
 from fundus_tf.data.cache import cached_frame
 from fundus_tf.data.catalogue import instructions, read_datasets
 from fundus_tf.data.datasets import Sample, fingerprint
 from fundus_tf.data.splits import SplitRule, labelled
+from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation import evaluator
+from fundus_tf.evaluation.report import pool
 from fundus_tf.files import write_csv, write_text, written_aside
 from fundus_tf.inference.weights import load
 from fundus_tf.progress import notice
@@ -31,6 +35,9 @@ class _Job:
     samples: Sequence[Sample]
     rule: SplitRule
     fingerprint: str
+
+    def labelled(self, samples: Sequence[Sample], split: str) -> list[Sample]:
+        return labelled(samples, split, 1, self.settings.target)
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -57,7 +64,7 @@ def train(
     out: Path | None,
 ) -> RunFolder:
     settings = recipe.settings(preset, changes)
-    samples = read_datasets(data, recipe.datasets)
+    samples = read_datasets(data, recipe.datasets, settings.target)
     datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
     rule = SplitRule(datasets, settings.validation, settings.split_seed)
     job = _Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples))
@@ -77,7 +84,7 @@ def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
             "A cross-validated set has no fixed test split, so it cannot be trained on together "
             f"with others. Given: {', '.join(job.rule.datasets)}."
         )
-    _checked_task(replace(job, rule=replace(job.rule, fold=folds[0])))
+    _audited(replace(job, rule=replace(job.rule, fold=folds[0])))
     parts = [RunFolder(run.path / f"fold-{fold}") for fold in folds]
     with run.claimed(job.identity(), job.details()):
         for fold, part in zip(folds, parts, strict=True):
@@ -85,31 +92,51 @@ def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
             if not part.is_finished(fold_job.identity()):
                 notice(f"Fold {fold} of {len(folds)}.")
                 _train_one(fold_job, part)
-        evaluator.pool([part.evaluation for part in parts], run.evaluation)
+        pool([part.evaluation for part in parts], run.evaluation)
         if all(part.card.exists() for part in parts):
             write_text(run.card, model_card(job.recipe, run, parts))
 
 
-def _checked_task(job: _Job) -> Task:
+def _audited(job: _Job) -> tuple[Task, list[Sample]]:
     """Builds the task and reads every file, so that a wrong call leaves no run folder behind."""
     samples = job.rule.apply(job.samples)
-    splits = [{s.dataset for s in labelled(samples, split)} for split in ("train", "validation")]
+    _require_labels(job, samples)
+    task = _built_task(job.recipe, job.settings)
+    audit = Audit.of(samples, job.settings.frame_size)
+    # A vessel set is small, and each of its masks is hours of work: mend it, do not skip it.
+    if job.settings.target == VESSELS and audit.unreadable:
+        raise FundusError(next(iter(audit.unreadable.values())))
+    samples = audit.admitted(samples)
+    _require_labels(job, samples)
+    return task, samples
+
+
+def _built_task(recipe: Recipe, settings: Settings) -> Task:
+    runtime.start()
+    import keras
+
+    # Layers draw their own seeds from this as they are made.
+    keras.utils.set_random_seed(settings.seed)
+    with _blaming_settings():
+        return recipe.task(settings)
+
+
+def _require_labels(job: _Job, samples: Sequence[Sample]) -> None:
+    job.labelled(samples, "all")
+    splits = [{s.dataset for s in job.labelled(samples, name)} for name in ("train", "validation")]
     if unusable := sorted(set(job.rule.datasets) - set.intersection(*splits)):
         raise FundusError(
             f"{', '.join(unusable)}: training needs labelled training photographs of two or more "
             f"patients.\n{instructions(unusable)}"
         )
-    runtime.start()
-    import keras
 
-    # Layers draw their own seeds from this as they are made.
-    keras.utils.set_random_seed(job.settings.seed)
+
+@contextmanager
+def _blaming_settings() -> Iterator[None]:
     try:
-        task = job.recipe.task(job.settings)
+        yield
     except ValueError as error:
         raise FundusError(f"These settings give no model: {error}") from None
-    evaluator.check_readable(labelled(samples, "all"), job.settings.frame_size)
-    return task
 
 
 def _check_saving(task: Task, rule: SplitRule) -> None:
@@ -119,17 +146,20 @@ def _check_saving(task: Task, rule: SplitRule) -> None:
         load(Path(folder, "model.keras"))
 
 
-def _train_one(job: _Job, run: RunFolder) -> None:
-    task = _checked_task(job)
-    samples = job.rule.apply(job.samples)
-    training, validation = labelled(samples, "train"), labelled(samples, "validation")
-    split, scored = evaluator.choose_split(samples, None, 1)
-    if not run.model.exists():
+def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
+    """Leaves `model.keras` in the run, and returns the samples as they were split."""
+    task, samples = _audited(job)
+    if run.model.exists():
+        return samples
+    if teaching := job.recipe.teacher(job.settings):
+        with run.claimed(job.identity(), job.details()):
+            _fit_model(replace(job, preset="teacher", settings=teaching), run.teacher)
+        task = _built_task(job.recipe, job.settings.changed({"teacher": str(run.teacher.model)}))
+    training, validation = job.labelled(samples, "train"), job.labelled(samples, "validation")
+    with _blaming_settings():
         task.prepare(training, validation)
-        if job.recipe.file:
-            _check_saving(task, job.rule)
-
-    import keras
+    if job.recipe.file:
+        _check_saving(task, job.rule)
 
     from fundus_tf.training.trainer import fit
 
@@ -145,7 +175,16 @@ def _train_one(job: _Job, run: RunFolder) -> None:
             with written_aside(run.model) as draft:
                 task.finish(job.rule).save(draft)
         run.checkpoint.unlink(missing_ok=True)
+    return samples
 
+
+def _train_one(job: _Job, run: RunFolder) -> None:
+    samples = _fit_model(job, run)
+    split, scored = evaluator.choose_split(samples, None, 1, job.settings.target)
+    import keras
+
+    with run.claimed(job.identity(), job.details()):
+        run.checkpoint.unlink(missing_ok=True)
         predictor = load(run.model)
         if not run.evaluation.exists():
             with written_aside(run.evaluation) as draft:
@@ -155,6 +194,7 @@ def _train_one(job: _Job, run: RunFolder) -> None:
             return
         from fundus_tf.serving.export import export
 
+        card = model_card(job.recipe, run, [run])
         if not (run.saved_model / "1").exists():
-            export(predictor, run.saved_model)
-        write_text(run.card, model_card(job.recipe, run, [run]))
+            export(predictor, run.saved_model, card, [job.labelled(samples, "validation")[0].image])
+        write_text(run.card, card)

@@ -6,14 +6,21 @@ import math
 import types
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
+from fundus_tf.data.targets import CLASSES, VESSELS
 from fundus_tf.errors import FundusError
+
+# `int | None` is the first, and `Literal["a"] | None` the second.
+_UNIONS = (types.UnionType, Union)
 
 
 @dataclass(frozen=True)
 class Settings:
     """What the trainer itself needs. Each task and paper adds its own in a subclass."""
+
+    # Which labels are trained on. It is a setting only where there is a choice.
+    target = VESSELS
 
     seed: int = 0
     frame_size: int = 576
@@ -23,19 +30,25 @@ class Settings:
     # The model is validated, and the best one kept, this many times in a run.
     validations: int = 5
     batch_size: int = 32
-    optimizer: Literal["sgd", "adamw", "muon"] = "adamw"
+    optimizer: Literal["sgd", "momentum", "adamw", "muon"] = "adamw"
     learning_rate: float = 1e-3
     schedule: Literal["constant", "cosine"] = "cosine"
     weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("steps", "validations", "batch_size", "learning_rate"):
+        self.require("steps", self.steps > 0 or (self.steps == 0 and self.may_skip_fit), "above 0")
+        for name in ("validations", "batch_size", "learning_rate"):
             self.require(name, getattr(self, name) > 0, "above 0")
         for name in ("seed", "split_seed"):
             self.require(name, 0 <= getattr(self, name) < 10**9, "from 0 to 999999999")
         self.require("weight_decay", self.weight_decay >= 0, "at least 0")
         self.require("validation", 0 < self.validation < 1, "between 0 and 1")
         self.require("frame_size", 32 <= self.frame_size <= 2048, "from 32 to 2048")
+
+    @property
+    def may_skip_fit(self) -> bool:
+        """Whether `steps=0`, which runs only the stages after the fit, gives a useful model."""
+        return False
 
     def require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
@@ -63,7 +76,7 @@ class Settings:
 
 def _parse(text: str, kind: Any) -> Any:
     text, origin, arguments = text.strip(), get_origin(kind), get_args(kind)
-    if origin is types.UnionType:
+    if origin in _UNIONS:
         return None if text.lower() in ("none", "null") else _parse(text, arguments[0])
     if origin is tuple:
         return tuple(_parse(part, arguments[0]) for part in text.strip("()[],").split(","))
@@ -80,7 +93,7 @@ def _parse(text: str, kind: Any) -> Any:
 
 def _describe(kind: Any) -> str:
     origin, arguments = get_origin(kind), get_args(kind)
-    if origin is types.UnionType:
+    if origin in _UNIONS:
         return f"{_describe(arguments[0])} or none"
     if origin is tuple:
         return f"a comma-separated list, each {_describe(arguments[0])}"
@@ -121,3 +134,70 @@ class VesselSettings(Settings):
         self.require(
             "threshold", self.threshold is None or 0 < self.threshold < 1, "between 0 and 1"
         )
+
+
+@dataclass(frozen=True)
+class ClassSettings(Settings):
+    """Settings of any classifier. docs/training.md explains each."""
+
+    target: str = "dr"
+    frame_size: int = 448
+    enhancement: Literal["none", "gaussian", "masked"] = "none"
+    balance: float = 0.0
+    balance_sets: float = 0.0
+    flip: bool = True
+    rotation: float = 180.0
+    zoom: float = 1.0
+    colour: float = 0.0
+    focal: float = 0.0
+    ordinal: float = 0.0
+    test_flips: bool = False
+    init: str | None = None
+    head_only: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("target", self.target in CLASSES, f"one of {', '.join(CLASSES)}")
+        self.require("frame_size", self.frame_size % 32 == 0, "a multiple of 32")
+        self.require("batch_size", self.batch_size > 1, "at least 2")
+        for name in ("balance", "balance_sets"):
+            self.require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
+
+    @property
+    def may_skip_fit(self) -> bool:
+        return self.init is not None
+
+
+@dataclass(frozen=True)
+class BackboneSettings(ClassSettings):
+    """Settings of a classifier on a pretrained backbone."""
+
+    backbone: str = "timm/efficientnet_b0.ra_in1k"
+    backbone_rate: float = 1.0
+    frozen_stages: int = 0
+    batch_statistics: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("backbone_rate", self.backbone_rate > 0, "above 0")
+        self.require("frozen_stages", 0 <= self.frozen_stages <= 5, "from 0 to 5")
+
+
+@dataclass(frozen=True)
+class QualitySettings(BackboneSettings):
+    """Settings of a network whose features go to an SVM."""
+
+    target: str = "quality"
+    features: Literal["fused", "cnn", "saliency"] = "fused"
+    saliency: Literal["whole", "inside"] = "whole"
+    dropout: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
+        if self.features == "saliency":  # There is no network to fit.
+            object.__setattr__(self, "steps", 0)
+
+    @property
+    def may_skip_fit(self) -> bool:
+        return self.features == "saliency" or super().may_skip_fit

@@ -14,7 +14,7 @@ from fundus_tf.data.pipeline import batches
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_csv, written_aside
 from fundus_tf.progress import notice, progress_bar
-from fundus_tf.training.muon import ConvolutionMuon
+from fundus_tf.training.optimizers import optimizer
 from fundus_tf.training.recipe import Task
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import Settings
@@ -34,8 +34,11 @@ class _Position:
 
 def fit(task: Task, settings: Settings, run: RunFolder) -> None:
     """Trains from the run's checkpoint, if any, and leaves the best weights in the task."""
+    if not settings.steps:
+        write_csv(run.history, [{"step": 0, "seconds": 0}])
+        return
     model = task.training_model
-    model.compile(optimizer=_optimizer(settings))
+    model.compile(optimizer=optimizer(settings, model))
     model.optimizer.build(model.trainable_variables)
     # `variables` holds the random layers' counters, which a Keras weights file leaves out.
     variables = [
@@ -63,19 +66,6 @@ def fit(task: Task, settings: Settings, run: RunFolder) -> None:
             _write_history(run, position)
     _write_history(run, position)
     model.set_weights(best)
-
-
-def _optimizer(settings: Settings) -> keras.Optimizer:
-    rate: Any = settings.learning_rate
-    if settings.schedule == "cosine":
-        warmup = min(settings.steps // 20, 200)
-        rate = keras.optimizers.schedules.CosineDecay(
-            rate / (warmup + 1), settings.steps - warmup, warmup_target=rate, warmup_steps=warmup
-        )
-    kinds = {"sgd": keras.optimizers.SGD, "adamw": keras.optimizers.AdamW, "muon": ConvolutionMuon}
-    optimizer = kinds[settings.optimizer](rate, weight_decay=settings.weight_decay)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "alpha"])
-    return optimizer
 
 
 def _fit_steps(task: Task, steps: range, callback: keras.callbacks.Callback) -> float:

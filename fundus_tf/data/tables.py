@@ -1,0 +1,110 @@
+"""Reads label tables as people save them: CSV with any usual separator, or a workbook."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from fundus_tf.errors import FundusError
+
+TEXT_SUFFIXES, WORKBOOK_SUFFIXES = {".csv", ".tsv"}, {".xls", ".xlsx", ".ods"}
+MAX_TABLE_BYTES = 200 * 2**20
+# Rows that a title and notes may take up above the header.
+_HEADER_WITHIN = 30
+
+
+def column_key(name: str) -> str:
+    """`Image name `, `image_name` and `IMAGE-NAME` are one column."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def cell_text(value: object) -> str:
+    """A workbook's 2.0, and a CSV file's `2.0` or `2,0`, are `2`."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", str(value).strip())
+
+
+@dataclass(frozen=True)
+class Row:
+    table: Path
+    number: int
+    cells: dict[str, str]
+
+    def __contains__(self, column: str) -> bool:
+        return column_key(column) in self.cells
+
+    def __getitem__(self, column: str) -> str:
+        """The cell's text, which is empty if the table lacks that column."""
+        text = self.cells.get(column_key(column), "")
+        if "\N{REPLACEMENT CHARACTER}" in text:
+            raise self.error(f"{column} is not UTF-8 text. Save the table as CSV UTF-8")
+        return text
+
+    def whole_number(self, column: str, allowed: range) -> int:
+        if self[column] not in map(str, allowed):
+            expected = f"a whole number from {allowed[0]} to {allowed[-1]}"
+            raise self.error(f"{column} must be {expected}, not {self[column]!r}")
+        return int(self[column])
+
+    def error(self, cause: str) -> FundusError:
+        return FundusError(f"{self.table}, row {self.number}: {cause}.")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+
+    def rows(self, *columns: str | Collection[str]) -> list[Row]:
+        """The filled rows below the first header that has all `columns`, or none without one.
+
+        A column is given by its name, or by all the names that it may have.
+        """
+        wanted = [{column_key(n) for n in ([c] if isinstance(c, str) else c)} for c in columns]
+        for way, top in enumerate(self._tops):
+            for index, line in enumerate(top):
+                header = [column_key(str(cell)) for cell in line]
+                if all(names.intersection(header) for names in wanted):
+                    if twice := [name for name in set().union(*wanted) if header.count(name) > 1]:
+                        raise FundusError(f"{self.path} has two columns named {twice[0]}.")
+                    return self._below(header, index + 1, self._readings()[way])
+        return []
+
+    def _below(self, header: list[str], skip: int, lines: Iterator[Sequence[object]]) -> list[Row]:
+        rows = []
+        try:
+            for number, line in islice(enumerate(lines, 1), skip, None):
+                cells = [cell_text(cell) for cell in line]
+                row = Row(self.path, number, dict(zip(header, cells, strict=False)))
+                if any(cells[len(header) :]):
+                    raise row.error("it has more cells than the header. Is a separator unquoted?")
+                if any(cells):
+                    rows.append(row)
+        except csv.Error as error:
+            raise FundusError(f"{self.path} cannot be read: {error}.") from None
+        return rows
+
+    @cached_property
+    def _tops(self) -> list[list[Sequence[object]]]:
+        if self.path.stat().st_size > MAX_TABLE_BYTES:
+            raise FundusError(f"{self.path} is larger than {MAX_TABLE_BYTES >> 20} MB.")
+        try:
+            return [list(islice(lines, _HEADER_WITHIN)) for lines in self._readings()]
+        except (CalamineError, csv.Error) as error:
+            raise FundusError(f"{self.path} cannot be read: {error}.") from None
+
+    def _readings(self) -> list[Iterator[Sequence[object]]]:
+        """The lines of each sheet, or of the text as split by each separator."""
+        if self.path.suffix.lower() in TEXT_SUFFIXES:
+            return [self._split(separator) for separator in ",;\t"]
+        with CalamineWorkbook.from_path(self.path, load_merged_cells=False) as book:
+            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        return [sheet.iter_rows() for sheet in sheets if sheet.height]
+
+    def _split(self, separator: str) -> Iterator[list[str]]:
+        # Bytes of another encoding matter only in a cell that is used, where `Row` names them.
+        with self.path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+            yield from csv.reader(file, delimiter=separator, skipinitialspace=True)

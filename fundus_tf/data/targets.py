@@ -1,0 +1,20 @@
+"""What a classifier can be asked for, and the fixed order of each question's classes."""
+
+VESSELS = "vessels"
+CLASSES = {
+    "dr": ("0", "1", "2", "3", "4"),
+    "referral": ("not_referable", "referable"),
+    "any_dr": ("normal", "dr"),
+    "quality": ("good", "poor"),
+    "disease": ("normal", "dr", "glaucoma", "cataract", "amd"),
+    "cataract_set": ("normal", "cataract", "glaucoma", "retina_disease"),
+}
+REFERABLE_GRADE = 2
+
+
+def binary_labels(grade: int) -> dict[str, str]:
+    """The two yes-or-no questions that a retinopathy grade answers."""
+    return {
+        "referral": CLASSES["referral"][grade >= REFERABLE_GRADE],
+        "any_dr": CLASSES["any_dr"][grade > 0],
+    }

@@ -1,0 +1,20 @@
+"""Fits the scale and offsets that make a classifier's probabilities match validation data."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+# A weak pull towards no change, so that a class with few or no validation images stays possible.
+_PRIOR_SPREAD = 0.7
+
+
+def calibrate(logits: np.ndarray, labels: np.ndarray) -> tuple[float, list[float]]:
+    """Temperature scaling with an offset for each class, which undoes balanced sampling."""
+    rows = np.arange(len(labels))
+
+    def cost(values: np.ndarray) -> float:
+        log_p = log_softmax(np.exp(values[0]) * logits + values[1:], axis=1)
+        return np.sum(values**2) / (2 * _PRIOR_SPREAD**2) - log_p[rows, labels].sum()
+
+    best = minimize(cost, np.zeros(1 + logits.shape[1]), method="L-BFGS-B").x
+    return float(np.exp(best[0])), best[1:].tolist()

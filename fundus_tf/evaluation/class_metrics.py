@@ -1,0 +1,190 @@
+"""A classifier's figures. Each takes `weights`, whose rows say how often each image counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fundus_tf.data.datasets import Sample
+from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
+from fundus_tf.errors import FundusError
+from fundus_tf.evaluation.scores import Scores
+
+CALIBRATION_BINS = 10
+
+
+def _sum_by(weights: np.ndarray, cells: np.ndarray, count: int, values: Any = 1.0) -> np.ndarray:
+    """For each row of `weights`, the weighted sum of the images' `values` in each cell."""
+    entries = (np.ones(len(cells)) * values, (cells, np.arange(len(cells))))
+    return (csr_array(entries, shape=(count, len(cells))) @ weights.T).T
+
+
+def confusion(weights: np.ndarray, truth: np.ndarray, said: np.ndarray, count: int) -> np.ndarray:
+    """(rows of weights, true class, predicted class)."""
+    return _sum_by(weights, truth * count + said, count**2).reshape(-1, count, count)
+
+
+def roc_curve(weights: np.ndarray, positive: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """False and true positive rates as the threshold falls: (2, rows of weights, thresholds)."""
+    levels, level = np.unique(-score, return_inverse=True)
+    counts = _sum_by(weights, positive * (len(levels) + 1) + level + 1, 2 * len(levels) + 2)
+    passed = np.cumsum(counts.reshape(len(weights), 2, -1), axis=-1)
+    with np.errstate(invalid="ignore"):
+        return np.moveaxis(passed / passed[..., -1:], 1, 0)
+
+
+def roc_auc(weights: np.ndarray, positive: np.ndarray, score: np.ndarray) -> np.ndarray:
+    false_rate, true_rate = roc_curve(weights, positive, score)
+    return np.trapezoid(true_rate, false_rate)
+
+
+def quadratic_kappa(matrix: np.ndarray) -> np.ndarray:
+    grades = np.arange(matrix.shape[-1])
+    cost = (grades[:, None] - grades) ** 2
+    by_chance = matrix.sum(2)[:, :, None] * matrix.sum(1)[:, None, :]
+    return 1 - (matrix * cost).sum((1, 2)) * matrix.sum((1, 2)) / (by_chance * cost).sum((1, 2))
+
+
+def confidence_bins(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+
+
+def calibration_error(weights: np.ndarray, correct: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    gaps = _sum_by(weights, confidence_bins(sure), CALIBRATION_BINS, correct - sure)
+    return np.abs(gaps).sum(axis=1) / weights.sum(axis=1)
+
+
+def _mean_of_defined(figures: np.ndarray) -> np.ndarray:
+    """Over the last axis, leaving out the classes that have no images."""
+    return np.nansum(figures, axis=-1) / np.sum(~np.isnan(figures), axis=-1)
+
+
+@dataclass(frozen=True)
+class ClassScores(Scores):
+    """
+    Attributes:
+        labels: Each image's true class, as a place in `classes`.
+    """
+
+    labels: np.ndarray
+    probabilities: np.ndarray
+    classes: np.ndarray
+
+    SHARED = ("classes",)
+
+    @property
+    def is_graded(self) -> bool:
+        return tuple(self.classes) == CLASSES["dr"]
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        if self.is_graded:
+            return ("qwk", "referable_auc", "accuracy", "aca")
+        if len(self.classes) == 2:
+            return ("accuracy", "roc_auc", "sensitivity", "specificity")
+        return ("accuracy", "roc_auc", "aca", "macro_f1")
+
+    def same_labels(self, other: Scores) -> bool:
+        return isinstance(other, ClassScores) and all(
+            np.array_equal(getattr(self, name), getattr(other, name))
+            for name in ("labels", "classes")
+        )
+
+    def confusion(self, weights: np.ndarray) -> np.ndarray:
+        return confusion(weights, self.labels, self.probabilities.argmax(1), len(self.classes))
+
+    def figures(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        pieces = np.array_split(weights, min(weights.size // 2**21 + 1, len(weights)))
+        parts = [self._figures(piece) for piece in pieces]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def _figures(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        matrix, p = self.confusion(weights), self.probabilities
+        right, true, said = np.diagonal(matrix, 0, 1, 2), matrix.sum(2), matrix.sum(1)
+        total = true.sum(1, keepdims=True)
+        areas = [roc_auc(weights, self.labels == c, p[:, c]) for c in range(len(self.classes))]
+        each = {
+            "sensitivity": right / true,
+            "specificity": 1 - (said - right) / (total - true),
+            "precision": right / said,
+            "f1": np.where(true > 0, 2 * right / (true + said), np.nan),
+            "roc_auc": np.stack(areas, axis=1),
+        }
+        accuracy = right.sum(1) / total[:, 0]
+        figures = {
+            "accuracy": accuracy,
+            "aca": _mean_of_defined(each["sensitivity"]),
+            "macro_f1": _mean_of_defined(each["f1"]),
+            "micro_f1": accuracy,  # The same, with one label for each image.
+            "roc_auc": _mean_of_defined(each["roc_auc"]),
+            "ece": calibration_error(weights, p.argmax(1) == self.labels, p.max(1)),
+        }
+        if len(self.classes) == 2:
+            figures |= {name: each[name][:, 1] for name in ("sensitivity", "specificity")}
+        if self.is_graded:
+            figures |= self._grade_figures(weights, matrix)
+        return figures | {
+            f"{name}_{label}": values[:, index]
+            for index, label in enumerate(self.classes)
+            for name, values in each.items()
+        }
+
+    def _grade_figures(self, weights: np.ndarray, matrix: np.ndarray) -> dict[str, np.ndarray]:
+        figures = {"qwk": quadratic_kappa(matrix)}
+        for name, grade in (("referable", REFERABLE_GRADE), ("any_dr", 1)):
+            ill, well = matrix[:, grade:].sum(1), matrix[:, :grade].sum(1)
+            chance = self.probabilities[:, grade:].sum(1)
+            figures |= {
+                f"{name}_auc": roc_auc(weights, self.labels >= grade, chance),
+                f"{name}_sensitivity": ill[:, grade:].sum(1) / ill.sum(1),
+                f"{name}_specificity": well[:, :grade].sum(1) / well.sum(1),
+            }
+        return figures
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for index, p in enumerate(self.probabilities):
+            yield {
+                "dataset": self.datasets[index],
+                "image": self.names[index],
+                "truth": self.classes[self.labels[index]],
+                "label": self.classes[p.argmax()],
+                **{f"p_{name}": f"{x:.6f}" for name, x in zip(self.classes, p, strict=True)},
+            }
+
+    def facts(self) -> dict[str, Any]:
+        matrix = self.confusion(np.ones((1, len(self.labels))))[0].astype(int)
+        facts = {
+            "classes": self.classes.tolist(),
+            "absent_classes": self.classes[matrix.sum(1) == 0].tolist(),
+            "confusion": matrix.tolist(),
+            "ece_if_calibrated": self._ece_if_calibrated(),
+        }
+        if len(sources := set(self.datasets)) > 1:
+            commonest = [np.bincount(self.labels[self.datasets == s]).max() for s in sources]
+            facts["source_only_accuracy"] = float(sum(commonest) / len(self.labels))
+        return facts
+
+    def _ece_if_calibrated(self, draws: int = 200) -> float:
+        """The mean `ece` on this many images, if each answer were right as often as it says."""
+        sure, random = self.probabilities.max(1), np.random.default_rng(0)
+        once = np.ones((1, len(sure)))
+        errors = [
+            calibration_error(once, random.random(len(sure)) < sure, sure) for _ in range(draws)
+        ]
+        return float(np.mean(errors))
+
+
+def score_answer(
+    sample: Sample, truth: str, classes: Sequence[str], probabilities: np.ndarray
+) -> ClassScores:
+    if truth not in classes:
+        raise FundusError(
+            f"{sample.image} is labelled {truth!r}, which is not one of the model's classes "
+            f"({', '.join(classes)})."
+        )
+    fields = (sample.dataset, sample.name, sample.group, classes.index(truth), probabilities)
+    dataset, name, group, label, p = (np.array([field]) for field in fields)
+    return ClassScores(dataset, name, group, label, p, np.array(classes))

@@ -1,0 +1,19 @@
+"""Small pieces that several networks share."""
+
+from typing import Any
+
+import keras
+
+from fundus_tf.layers.base import Tensor
+
+
+def batch_norm(**options: Any) -> keras.layers.BatchNormalization:
+    """With PyTorch's constants. Keras's slower average goes stale on a small data set."""
+    return keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5, **options)
+
+
+def conv_norm(
+    x: Tensor, filters: int, size: int = 1, stride: int = 1, activation: str = "relu"
+) -> Tensor:
+    x = keras.layers.Conv2D(filters, size, stride, "same", use_bias=False)(x)
+    return keras.layers.Activation(activation)(batch_norm()(x))

@@ -1,0 +1,159 @@
+"""Predicts through a TF Serving server, with the results of a local model."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fundus_tf.data.photographs import Photograph, photograph_from_array
+from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.inference.classes import Classes
+from fundus_tf.inference.predictor import (
+    NEEDS_COLOUR,
+    NOT_FUNDUS,
+    Examined,
+    Prediction,
+    Source,
+    each_source,
+)
+from fundus_tf.inference.vessels import at_overlay_size, draw_vessels
+from fundus_tf.serving.payload import payload, png_bytes
+from fundus_tf.serving.transports import Rejected, Rows, Unavailable, transport
+from fundus_tf.threads import map_ahead
+
+# Seconds to wait before each new try.
+PAUSES = (0.5, 2.0)
+_REQUESTS_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class ServedVessels:
+    """A vessel answer as the server sent it: PNG files of the photograph's size."""
+
+    mask_png: bytes
+    probability_png: bytes | None
+
+    def mask(self) -> np.ndarray:
+        return _decoded(self.mask_png) > 0
+
+    def probability(self) -> np.ndarray:
+        if self.probability_png is None:
+            raise FundusError("Connect with probability=True to get probability maps.")
+        return _decoded(self.probability_png) / np.float32(255)
+
+    def overlay(self, pixels: np.ndarray) -> np.ndarray:
+        pixels = at_overlay_size(pixels)
+        shares = cv2.resize(
+            _decoded(self.mask_png), pixels.shape[1::-1], interpolation=cv2.INTER_AREA
+        )
+        return draw_vessels(pixels, shares > 127)
+
+
+def _decoded(png: bytes) -> np.ndarray:
+    pixels = cv2.imdecode(np.frombuffer(png, "uint8"), cv2.IMREAD_GRAYSCALE) if png else None
+    if pixels is None:
+        raise FundusError("The server sent a mask that is no PNG file.")
+    return pixels
+
+
+class Client:
+    """What `fundus_tf.connect` returns. It asks the server at once what kind of model this is.
+
+    Attributes:
+        classes: A classifier's class names, or None for a vessel model.
+    """
+
+    def __init__(
+        self, url: str, model: str, batch_size: int, timeout: float, probability: bool
+    ) -> None:
+        if batch_size < 1 or not timeout > 0:
+            raise FundusError("The batch size and the time-out must be above 0.")
+        self.model, self.batch_size = model, batch_size
+        self._transport = transport(url, model, timeout)
+        self._signature = "with_probability" if probability else "serving_default"
+        try:
+            (row,) = self._ask([b""])  # No picture, so it costs the server nothing.
+        except Rejected as error:
+            raise FundusError(f"{model} is no model from `fundus-tf export`: {error}") from None
+        self.classes = tuple(row["classes"]) if "classes" in row else None
+
+    def predict(self, inputs: Source | Iterable[Source]) -> list[Prediction]:
+        """One result for each file or RGB array, in order. A folder stands for its pictures."""
+        return list(self.stream(inputs))
+
+    def stream(self, inputs: Source | Iterable[Source]) -> Iterator[Prediction]:
+        return (result for result, _ in self.examine_all(each_source(inputs)))
+
+    def examine_all(self, sources: Iterable[Path | np.ndarray]) -> Iterator[Examined]:
+        remaining = iter(sources)
+        batches = iter(lambda: list(islice(remaining, self.batch_size)), [])
+        for examined in map_ahead(self._examine_batch, batches, _REQUESTS_AT_ONCE):
+            yield from examined
+
+    def _examine_batch(self, sources: Sequence[Path | np.ndarray]) -> list[Examined]:
+        # Files are decoded here first, since one that fails on the server fails its neighbours.
+        prepared = [_prepared(source) for source in sources]
+        rows = iter(self._answers([each[0] for each in prepared if not isinstance(each, str)]))
+        examined: list[Examined] = []
+        for source, each in zip(sources, prepared, strict=True):
+            path = source if isinstance(source, Path) else None
+            if isinstance(each, str):
+                examined.append((Prediction(path, "error", each), None))
+            else:
+                examined.append((self._prediction(path, next(rows)), each[1]))
+        return examined
+
+    def _answers(self, files: Sequence[bytes]) -> Rows:
+        try:
+            return self._ask(files) if files else []
+        except Rejected as error:
+            if len(files) == 1:
+                return [{"status": "error", "detail": f"the server rejected it: {error}"}]
+            return [row for file in files for row in self._answers([file])]
+
+    def _ask(self, files: Sequence[bytes]) -> Rows:
+        for pause in (*PAUSES, None):
+            try:
+                rows = self._transport(self._signature, files)
+                break
+            except Rejected:
+                raise
+            except FundusError as error:
+                if pause is None or not isinstance(error, Unavailable):
+                    raise FundusError(
+                        f"The server gave no answer for {self.model}: {error}"
+                    ) from None
+                time.sleep(pause)
+        wanted = ({"status", "mask_png_bytes"}, {"status", "classes", "probabilities"})
+        if len(rows) != len(files) or not all(any(w <= set(row) for w in wanted) for row in rows):
+            raise FundusError(f"{self.model} is no model from `fundus-tf export`.")
+        return rows
+
+    def _prediction(self, path: Path | None, row: dict[str, Any]) -> Prediction:
+        if row["status"] == "not_fundus":
+            return Prediction(path, "not_fundus", NOT_FUNDUS)
+        if row["status"] != "ok":
+            # The file passed every other check before it was sent.
+            cause = NEEDS_COLOUR if self.classes else "the server cannot read it"
+            return Prediction(path, "error", row.get("detail", cause))
+        if self.classes:
+            values = np.array(row["probabilities"], "float32")
+            return Prediction(path, "ok", answer=Classes(tuple(row["classes"]), values))
+        found = ServedVessels(row["mask_png_bytes"], row.get("probability_png_bytes"))
+        return Prediction(path, "ok", answer=found)
+
+
+def _prepared(source: Path | np.ndarray) -> tuple[bytes, Photograph] | str:
+    """What to send and the pixels, or why there is nothing."""
+    try:
+        if isinstance(source, Path):
+            return payload(source)
+        photograph = photograph_from_array(source)
+    except ImageError as error:
+        return str(error)
+    return png_bytes(photograph.pixels), photograph

@@ -1,0 +1,69 @@
+"""Run as a script, in a process that can import neither Keras nor this package.
+
+    probe.py FORMAT MODEL FOLDER
+
+It answers for each `N.input` file in FOLDER, in `N.npz`.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Runner = Callable[[Path], dict[str, Any]]
+
+
+def _saved_model(model: str) -> Runner:
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(model)
+
+    def run(path: Path) -> dict[str, Any]:
+        row = loaded.signatures["with_probability"](image_bytes=tf.constant([path.read_bytes()]))
+        if row["status"][0] != b"ok":
+            return {}
+        if "probabilities" in row:
+            return {"probability": row["probabilities"][0]}
+        mask, levels = (tf.io.decode_png(row[f"{n}_png_bytes"][0]) for n in ("mask", "probability"))
+        return {"mask": mask[..., 0] > 0, "probability": levels[..., 0].numpy() / np.float32(255)}
+
+    return run
+
+
+def _litert(model: str) -> Runner:
+    import os
+
+    from ai_edge_litert.interpreter import Interpreter
+
+    signature = Interpreter(model, num_threads=os.cpu_count()).get_signature_runner()
+    return _of_frames(lambda frames: signature(frames=frames)["probability"])
+
+
+def _openvino(model: str) -> Runner:
+    import openvino
+
+    # Some processors default to 16 bits.
+    compiled = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return _of_frames(lambda frames: compiled(frames)[0])
+
+
+def _of_frames(forward: Callable[[np.ndarray], np.ndarray]) -> Runner:
+    def run(path: Path) -> dict[str, Any]:
+        frames, started = np.load(path), time.perf_counter()
+        return {"probability": forward(frames)[0], "seconds": time.perf_counter() - started}
+
+    return run
+
+
+if __name__ == "__main__":
+    for barred in ("keras", "fundus_tf", "openvino_telemetry"):
+        sys.modules[barred] = None  # type: ignore[assignment]
+    kind, model_path, folder = sys.argv[1:]
+    runner = {"savedmodel": _saved_model, "litert": _litert, "openvino": _openvino}[kind](
+        model_path
+    )
+    for given in sorted(Path(folder).glob("*.input")):
+        np.savez(given.with_suffix(".npz"), **runner(given))

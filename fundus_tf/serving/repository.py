@@ -1,0 +1,98 @@
+"""The files beside exported models that tell TF Serving, or Docker Compose, to serve them."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+from fundus_tf.errors import FundusError
+from fundus_tf.files import write_text
+from fundus_tf.progress import notice
+
+# Each format's main file.
+FORMATS = {"savedmodel": "saved_model.pb", "litert": "model.tflite", "openvino": "model.xml"}
+_OURS = "# Written by fundus-tf export, which replaces it. Delete this line to keep your changes.\n"
+# A photograph takes far longer than the wait, and each is a pass of its own through the network.
+_BATCHING = """\
+max_batch_size { value: 32 }
+batch_timeout_micros { value: 0 }
+max_enqueued_batches { value: 64 }
+num_batch_threads { value: 2 }
+"""
+_COMPOSE = """\
+services:
+  serving:
+    image: tensorflow/serving
+    command: {flags}
+    # TF Serving asks for no password, so only this machine is let in.
+    ports: ["127.0.0.1:8500:8500", "127.0.0.1:8501:8501"]
+    volumes: [".:/models:ro"]
+"""
+
+
+def model_name(text: str) -> str:
+    """A name that fits in a URL and in a configuration file."""
+    if not (name := re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")) or name.isdecimal():
+        return f"model-{name}".strip("-")
+    return name
+
+
+def served_models(out: Path) -> dict[str, Path]:
+    """By name: `out` itself if it holds versions, and each of its subfolders that does."""
+    out = out.resolve()
+    folders = [f for f in (out, *sorted(out.glob("[!.]*"))) if any(f.glob("[0-9]*/saved_model.pb"))]
+    models = {model_name(folder.name): folder for folder in folders}
+    if len(models) < len(folders):
+        raise FundusError(f"Two models in {out} would be served under one name. Rename one.")
+    return models
+
+
+def write_configuration(out: Path) -> None:
+    models, root = served_models(out), out.resolve()
+    mounted = {name: Path("/models", path.relative_to(root)) for name, path in models.items()}
+    files = {
+        "models.config": _model_list(mounted),
+        "models.local.config": _model_list(models),
+        "batching.config": _BATCHING,
+        "compose.yaml": _COMPOSE.format(flags=json.dumps(_flags(Path("/models"), "models.config"))),
+    }
+    for name, text in files.items():
+        if (out / name).exists() and not (out / name).read_bytes().startswith(_OURS.encode()):
+            notice(f"{out / name} is not ours, and is left as it is.")
+        else:
+            write_text(out / name, _OURS + text)
+
+
+def _model_list(models: dict[str, Path]) -> str:
+    entries = [
+        f'  config {{ name: "{name}" base_path: {json.dumps(path.as_posix(), ensure_ascii=False)} '
+        'model_platform: "tensorflow" }\n'
+        for name, path in models.items()
+    ]
+    return f"model_config_list {{\n{''.join(entries)}}}\n"
+
+
+def _flags(folder: Path, model_list: str) -> list[str]:
+    return [
+        f"--model_config_file={(folder / model_list).as_posix()}",
+        "--enable_batching=true",
+        f"--batching_parameters_file={(folder / 'batching.config').as_posix()}",
+    ]
+
+
+def serving_commands(out: Path) -> str:
+    root = out.resolve()
+    ports = ["-p", "127.0.0.1:8500:8500", "-p", "127.0.0.1:8501:8501"]
+    docker = ["docker", "run", "--rm", *ports, "-v", f"{root}:/models:ro", "tensorflow/serving"]
+    binary = ["tensorflow_model_server", "--port=8500", "--rest_api_port=8501"]
+    serve = [
+        ["docker", "compose", "-f", str(root / "compose.yaml"), "up"],
+        docker + _flags(Path("/models"), "models.config"),
+        binary + _flags(root, "models.local.config"),
+    ]
+    ask = [
+        f"fundus-tf predict --server http://localhost:8501 --model {name} --out answers PATH"
+        for name in served_models(out)
+    ]
+    lines = ["Serve with one of:", *(f"  {shlex.join(words)}" for words in serve)]
+    return "\n".join([*lines, "Then ask with:", *(f"  {line}" for line in ask)])

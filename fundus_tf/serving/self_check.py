@@ -1,0 +1,108 @@
+"""Holds an export to the Keras model's answers, from a fresh process, before it is published."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.inference.classes import Classes
+from fundus_tf.inference.predictor import Predictor
+from fundus_tf.inference.weights import asset
+from fundus_tf.serving.payload import payload
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The largest gap in a probability, the least Dice, and the share of labels that may change."""
+
+    gap: float = 0.01
+    dice: float = 0.99
+    labels_changed: float = 1.0  # Within the gap, only a tie can change.
+
+
+@dataclass
+class Agreement:
+    """Between the Keras model and its export, at the worst of the photographs seen so far."""
+
+    photographs: int = 0
+    largest_gap: float = 0.0
+    lowest_dice: float | None = None
+    labels_changed: int | None = None
+
+    def add(self, expected: np.ndarray, found: np.ndarray, threshold: float | None) -> None:
+        self.photographs += 1
+        self.largest_gap = float(np.maximum(self.largest_gap, np.abs(expected - found).max()))
+        if threshold is None:
+            self.labels_changed = (self.labels_changed or 0) + int(
+                expected.argmax() != found.argmax()
+            )
+
+    def add_masks(self, expected: np.ndarray, found: np.ndarray) -> None:
+        # The constant keeps a few stray pixels from failing a nearly empty mask.
+        dice = float((2 * np.sum(expected & found) + 1000) / (expected.sum() + found.sum() + 1000))
+        self.lowest_dice = dice if self.lowest_dice is None else min(dice, self.lowest_dice)
+
+    def require(self, limits: Limits) -> None:
+        if not (
+            self.largest_gap <= limits.gap
+            and (self.lowest_dice is None or self.lowest_dice >= limits.dice)
+            and (self.labels_changed or 0) <= limits.labels_changed * self.photographs
+        ):
+            raise FundusError(f"The export is not published, since its answers differ: {self}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def probe(kind: str, model: Path, inputs: Iterable[bytes]) -> Iterator[dict[str, np.ndarray]]:
+    """The export's answers, from a process that has nothing but the format's own runtime."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = []
+        for index, contents in enumerate(inputs):
+            paths.append(Path(folder, f"{index:06}.input"))
+            paths[-1].write_bytes(contents)
+        # `-P` keeps the script's neighbours from being imported in place of libraries.
+        command = [sys.executable, "-P", str(Path(__file__).with_name("probe.py")), kind]
+        done = subprocess.run(
+            [*command, model.absolute(), folder], capture_output=True, text=True, check=False
+        )
+        if done.returncode:
+            cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
+            raise FundusError(f"The export is not published, since it does not run: {cause}")
+        for path in paths:
+            with np.load(path.with_suffix(".npz")) as stored:
+                yield dict(stored)
+
+
+def check_saved_model(
+    folder: Path, predictor: Predictor, photographs: Sequence[Path]
+) -> dict[str, Any]:
+    answered = []
+    with tempfile.TemporaryDirectory() as sent:
+        # Both sides get the file that a client would send, since a converted one decodes anew.
+        for path in (asset("sample.jpg"), *photographs):
+            with suppress(ImageError):
+                Path(sent, "file").write_bytes(contents := payload(path)[0])
+                if answer := predictor.examine(Path(sent, "file"))[0].answer:
+                    answered.append((path, contents, answer))
+    agreement = Agreement()
+    served = probe("savedmodel", folder, (contents for _, contents, _ in answered))
+    for (path, _, answer), found in zip(answered, served, strict=True):
+        if not found:
+            raise FundusError(f"The export is not published, since it refuses {path}.")
+        if isinstance(answer, Classes):
+            agreement.add(answer.values, found["probability"], None)
+        else:
+            agreement.add(
+                answer.probability(), found["probability"], predictor.description.threshold
+            )
+            agreement.add_masks(answer.mask(), found["mask"])
+    agreement.require(Limits())
+    return agreement.to_dict()

@@ -1,0 +1,126 @@
+"""Classification for the trainer: frames stream from the cache, and are augmented in the model."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import keras
+import numpy as np
+from scipy.special import softmax
+
+from fundus_tf import layers
+from fundus_tf.data.cache import cached_frame
+from fundus_tf.data.datasets import Sample
+from fundus_tf.data.pipeline import Batch, balanced, batch_indices
+from fundus_tf.data.splits import SplitRule
+from fundus_tf.data.targets import CLASSES
+from fundus_tf.description import Description
+from fundus_tf.evaluation.calibration import calibrate
+from fundus_tf.evaluation.class_metrics import ClassScores
+from fundus_tf.layers.base import Tensor
+from fundus_tf.models import classifier
+from fundus_tf.models.classifier import Classifier, Outputs
+from fundus_tf.progress import notice
+from fundus_tf.training.earlier_weights import start_from
+from fundus_tf.training.settings import ClassSettings
+
+Samples = Sequence[Sample]
+
+
+class ClassTask:
+    """Trains any network that keeps to `fundus_tf.models.classifier`'s outputs.
+
+    Args:
+        build: Takes the number of classes.
+    """
+
+    monitor = "log_likelihood"
+
+    def __init__(self, settings: ClassSettings, build: Callable[[int], Classifier]) -> None:
+        self.settings, self.build = settings, build
+        self.enhance = classifier.enhancement(settings.enhancement)
+
+    def prepare(self, training: Samples, validation: Samples) -> None:
+        s = self.settings
+        self.training, self.validation = training, validation
+        self.classes = CLASSES[s.target]
+        labels = self.labels(training)
+        if absent := [name for index, name in enumerate(self.classes) if index not in labels]:
+            notice(f"No training photograph is of class {' or '.join(absent)}.")
+        sets = Counter(sample.dataset for sample in training)
+        shares = np.bincount(labels)[labels] ** -s.balance
+        shares *= np.array([sets[sample.dataset] for sample in training]) ** -s.balance_sets
+        self.order = balanced(shares)
+
+        built = self.build(len(self.classes))
+        self.network = built.network
+        if s.init:
+            start_from(s.init, self.network, self.classes, s)
+        if s.head_only:
+            for layer in self.network.layers:
+                layer.trainable = classifier.is_class_layer(layer)
+        self.training_model = self._training_model(built)
+        self.logit_model = classifier.logit_model(self.enhance, self.network)
+
+    def _training_model(self, built: Classifier) -> keras.Model:
+        s = self.settings
+        frames = keras.Input((s.frame_size, s.frame_size, 3), dtype="uint8", name="frames")
+        targets = keras.Input((len(self.classes),), name="targets")
+        images = layers.RandomColour(s.colour)(keras.ops.cast(frames, "float32"))
+        fill = getattr(self.enhance, "SURROUND", 0.0)
+        images = layers.RandomView(s.flip, s.rotation, s.zoom, fill)(self.enhance(images))
+        losses = self.losses(built, images, targets)
+        return keras.Model({"frames": frames, "targets": targets}, losses)
+
+    def losses(self, built: Classifier, images: Tensor, targets: Tensor) -> list[Tensor]:
+        """Runs the network on augmented images, and applies the loss layers."""
+        return self.class_losses(built, built.network(images), targets)
+
+    def class_losses(self, built: Classifier, outputs: Outputs, targets: Tensor) -> list[Tensor]:
+        main = layers.ClassLoss(focal=self.settings.focal, ordinal=self.settings.ordinal)
+        return [main([outputs["logits"], targets]), *built.other_losses(outputs, targets)]
+
+    def labels(self, samples: Samples) -> np.ndarray:
+        return np.array([self.classes.index(s.labels[self.settings.target]) for s in samples])
+
+    def frames(self, samples: Samples) -> np.ndarray:
+        return np.stack([cached_frame(s.image, self.settings.frame_size).pixels for s in samples])
+
+    def batch(self, step: int) -> Batch:
+        s = self.settings
+        chosen = self.order[batch_indices(s.seed, step, s.batch_size, len(self.order))]
+        samples = [self.training[index] for index in chosen]
+        targets = np.eye(len(self.classes), dtype="float32")[self.labels(samples)]
+        return {"frames": self.frames(samples), "targets": targets}
+
+    def answers(self, model: keras.Model, samples: Samples) -> np.ndarray:
+        size = self.settings.batch_size
+        batches = (self.frames(samples[i : i + size]) for i in range(0, len(samples), size))
+        return np.concatenate([model.predict_on_batch(x.astype("float32")) for x in batches])
+
+    def validate(self) -> dict[str, float]:
+        logits, labels = (
+            self.answers(self.logit_model, self.validation),
+            self.labels(self.validation),
+        )
+        scale, offsets = calibrate(logits, labels)
+        p = softmax(scale * logits + offsets, axis=1)
+        unnamed = np.zeros(len(labels))
+        scores = ClassScores(unnamed, unnamed, unnamed, labels, p, np.array(self.classes))
+        figures = scores.figures(np.ones((1, len(labels))))
+        likelihood = float(np.mean(np.log(p[np.arange(len(labels)), labels] + 1e-12)))
+        return {self.monitor: likelihood} | {n: float(figures[n][0]) for n in scores.headline[:2]}
+
+    def final_network(self) -> keras.Model:
+        return self.network
+
+    def finish(self, split: SplitRule) -> keras.Model:
+        s = self.settings
+        model = classifier.logit_model(self.enhance, self.final_network(), s.test_flips)
+        scale, offsets = calibrate(
+            self.answers(model, self.validation), self.labels(self.validation)
+        )
+        grey = np.mean([cached_frame(x.image, s.frame_size).is_grey for x in self.validation])
+        description = Description(
+            s.target, s.frame_size, self.classes, split=split, needs_colour=bool(grey < 0.1)
+        )
+        return classifier.class_model(model, scale, offsets, description)
