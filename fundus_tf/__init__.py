@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fundus_tf.inference.predictor import Predictor
     from fundus_tf.serving.client import Client
 
-__all__ = ["FundusError", "compare", "connect", "evaluate", "export", "load", "train"]
+__all__ = ["FundusError", "check", "compare", "connect", "evaluate", "export", "load", "train"]
 __version__ = "0.1.0"
 
 StrPath = str | os.PathLike[str]
@@ -51,19 +51,36 @@ def train(
 
 
 def evaluate(
-    weights: StrPath,
-    data: StrPath | Sequence[StrPath],
+    weights: StrPath | None = None,
+    data: StrPath | Sequence[StrPath] = (),
     *,
+    predictions: StrPath | None = None,
     split: str | None = None,
     observer: int = 1,
     out: StrPath | None = None,
     stride: int | None = None,
 ) -> dict[str, Any]:
-    """Returns what `metrics.json` holds. `split` defaults to `test`, if that has labels."""
-    from fundus_tf.evaluation import evaluator
+    """Scores `weights`, or another tool's `predictions`, and returns what `metrics.json` holds.
 
-    folder = Path(out).expanduser() if out else None
-    return evaluator.evaluate(load(weights, stride=stride), _paths(data), split, observer, folder)
+    `split` defaults to `test`, if that has labels.
+    """
+    from fundus_tf import runtime
+    from fundus_tf.evaluation import evaluator, other_tools
+
+    rest = (_paths(data), split, observer, Path(out).expanduser() if out else None)
+    if weights is not None and predictions is None:
+        return evaluator.evaluate(load(weights, stride=stride), *rest)
+    if predictions is None or weights is not None or stride is not None:
+        raise FundusError("Give either --weights, or --predictions without --stride.")
+    runtime.start()
+    return other_tools.evaluate_predictions(Path(predictions).expanduser(), *rest)
+
+
+def check(data: StrPath, *, out: StrPath | None = None) -> dict[str, Any]:
+    """Audits a data set, and returns what `check --json` prints. `out` gets the contact sheet."""
+    from fundus_tf.evaluation import data_check
+
+    return data_check.check(Path(data).expanduser(), Path(out).expanduser() if out else None)
 
 
 def export(

@@ -15,12 +15,18 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
-def written_aside(target: Path) -> Iterator[Path]:
-    """Yields a hidden path to write a file or folder to, and renames it to `target` on success."""
+def written_aside(target: Path, durable: bool = False) -> Iterator[Path]:
+    """Yields a hidden path to write a file or folder to, and renames it to `target` on success.
+
+    A `durable` file is on the disk before that, so not even a power cut loses both versions.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{target.suffix}")
     try:
         yield draft
+        if durable:
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
         os.replace(draft, target)
     finally:
         remove(draft)

@@ -87,7 +87,7 @@ def test_missing_photographs_are_counted(tmp_path, capsys):
         read_datasets([tmp_path], target="dr")
     touch(tmp_path, "10_left.jpeg")
     assert list(labels(tmp_path, "dr")) == ["10_left"]
-    assert "1 labelled photograph(s) are not there" in capsys.readouterr().err
+    assert "1 file(s) are missing" in capsys.readouterr().err
 
 
 def test_messidor_workbooks_answer_yes_or_no_but_give_no_grade(tmp_path):
@@ -174,7 +174,7 @@ def test_no_patient_or_photograph_ends_on_two_sides(tmp_path, seed):
     assert [s.split == "test" for s in parted] == [s.split == "test" for s in samples]
     for one, other in [*pairs, *((n, n + 1) for n in range(0, 120, 2))]:
         sides = {parted[one].split, parted[other].split}
-        assert len(sides) == 1 or sides == {"test", "duplicate"}
+        assert len(sides) == 1 or sides == {"test", "leaked"}
 
 
 @pytest.mark.real_data

@@ -62,7 +62,7 @@ def test_ammf_learns_past_damaged_and_leaked_photographs(deepdrid, tmp_path, cli
     assert value(run, "qwk") > 0.6
     splits = {row["name"]: row["split"] for row in read_csv(run / "splits.csv")}
     assert [splits[name] for name in ("1_l1", "2_l1", "2_r1", "302_l1")] == [
-        *("unreadable", "duplicate", "duplicate", "test")
+        *("unreadable", "leaked", "leaked", "test")
     ]
     assert (report_of(run)["n"], report_of(run)["failed"]) == (23, ["DeepDRiD/301_l1"])
     assert "different images" in cli("compare", grader, run).stderr

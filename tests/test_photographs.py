@@ -1,9 +1,14 @@
 import gzip
+import io
 
+import cv2
 import numpy as np
 import pytest
 from drawings import draw_fundus, save
 from PIL import ExifTags, Image
+from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import encapsulate
+from pydicom.pixels import convert_color_space
 
 from fundus_tf.data.photographs import (
     find_photographs,
@@ -13,7 +18,7 @@ from fundus_tf.data.photographs import (
 )
 from fundus_tf.errors import ImageError
 
-PIXELS, VESSELS, _ = draw_fundus()
+PIXELS, VESSELS, INSIDE = draw_fundus()
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.TIF", "a.bmp", "a.ppm", "a.webp"])
@@ -93,3 +98,64 @@ def test_folders_give_their_pictures_once(tmp_path, capsys):
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     assert find_photographs(tmp_path) == wanted
     assert "1 non-picture file(s), such as notes.txt" in capsys.readouterr().err
+
+
+def save_dicom(path, colour, syntax=uid.ExplicitVRLittleEndian, pixels=PIXELS, bits=8):
+    file = Dataset()
+    file.SOPClassUID, file.PatientName = uid.OphthalmicPhotography8BitImageStorage, "Secret^Name"
+    file.set_pixel_data(pixels, colour.removesuffix("_422"), bits)
+    if syntax == uid.JPEGBaseline8Bit:
+        Image.fromarray(pixels).save(
+            encoded := io.BytesIO(), "JPEG", quality=98, subsampling="4:2:2"
+        )
+        file.PixelData, file.PhotometricInterpretation = encapsulate([encoded.getvalue()]), colour
+        file["PixelData"].VR = "OB"
+    file.file_meta.TransferSyntaxUID = syntax
+    file.save_as(path, enforce_file_format=True)
+    return path
+
+
+def save_as_mode(path, mode):
+    Image.fromarray(PIXELS).convert(mode, palette=Image.Palette.ADAPTIVE).save(path, quality=98)
+
+
+def save_with_clear_surround(path):
+    save(path, np.dstack([np.where(INSIDE[..., None], PIXELS, 255), INSIDE * 255]).astype("uint8"))
+
+
+WAYS = {
+    "plain.dcm": lambda path: save_dicom(path, "RGB"),
+    "IM0001": lambda path: save_dicom(
+        path, "YBR_FULL", pixels=convert_color_space(PIXELS, "RGB", "YBR_FULL")
+    ),
+    "packed.JPG": lambda path: save_dicom(path, "YBR_FULL_422", uid.JPEGBaseline8Bit),
+    "deep.dcm": lambda path: save_dicom(path, "RGB", pixels=PIXELS.astype("uint16") * 16, bits=12),
+    "16.png": lambda path: cv2.imwrite(path, PIXELS[..., ::-1].astype("uint16") * 257),
+    "12.png": lambda path: cv2.imwrite(path, PIXELS[..., ::-1].astype("uint16") * 16),
+    "12.tif": lambda path: cv2.imwrite(path, PIXELS[..., ::-1].astype("uint16") * 16),
+    "cmyk.jpg": lambda path: save_as_mode(path, "CMYK"),
+    "cmyk.tif": lambda path: save_as_mode(path, "CMYK"),
+    "palette.gif": lambda path: save_as_mode(path, "P"),
+    "alpha.png": save_with_clear_surround,
+}
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_every_way_of_storing_gives_the_picture_and_half_a_file_an_error(tmp_path, name):
+    WAYS[name](path := tmp_path / name)
+    assert find_photographs(tmp_path) == [path]
+    assert np.abs(read_photograph(path).pixels.astype(int) - PIXELS).mean() < 2
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ImageError) as error:
+        read_photograph(path)
+    assert "Secret" not in str(error.value)
+
+
+def test_inverted_grey_dicom_is_turned_back_and_a_huge_one_is_refused(tmp_path):
+    path = save_dicom(tmp_path / "a.dcm", "MONOCHROME1", pixels=255 - PIXELS[..., 1])
+    assert np.array_equal(read_photograph(path).pixels[..., 0], PIXELS[..., 1])
+    file = dcmread(path)
+    file.Rows = file.Columns = 20_000
+    file.save_as(path)
+    with pytest.raises(ImageError, match="100 megapixels"):
+        read_photograph(path)

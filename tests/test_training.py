@@ -36,7 +36,7 @@ def snapshot(folder):
 def test_a_run_learns_and_writes_its_whole_folder(run):
     assert {path.name for path in run.glob("[!.]*")} == {
         *("recipe.json", "splits.csv", "history.csv", "model.keras"),
-        *("evaluation", "saved_model", "MODEL_CARD.md"),
+        *("evaluation", "saved_model", "tensorboard", "MODEL_CARD.md"),
     }
     assert {path.name for path in (run / "evaluation").iterdir()} == {
         *("metrics.json", "per_image.csv", "scores.npz"),

@@ -12,7 +12,11 @@ import fundus_tf
 PATH = click.Path(path_type=Path, readable=False)
 WEIGHTS_HELP = "A bundled name, a run folder, a .keras file or a SavedModel folder."
 data_option = click.option(
-    "--data", type=PATH, multiple=True, metavar="DIR", help="A data set's folder. May be repeated."
+    "--data",
+    type=PATH,
+    multiple=True,
+    metavar="DIR",
+    help="A data set's folder, zip archive or table. May be repeated.",
 )
 stride_option = click.option(
     "--stride",
@@ -78,6 +82,7 @@ def train(
     """
     from fundus_tf.evaluation.report import read_evaluation
     from fundus_tf.evaluation.tables import report_text
+    from fundus_tf.training.cluster import cluster
     from fundus_tf.training.run_folder import RunFolder
 
     if malformed := [change for change in changes if "=" not in change]:
@@ -86,6 +91,8 @@ def train(
         key.strip(): value for key, _, value in (change.partition("=") for change in changes)
     }
     run = fundus_tf.train(recipe, data, preset=preset, settings=settings, out=out)
+    if not cluster().is_chief:
+        return
     report = read_evaluation(run / "evaluation")[0]
     click.echo(f"{report_text(report)}\n\nRun folder: {run}")
     if "failed" in report or RunFolder(run).left_out_unreadable():
@@ -93,7 +100,10 @@ def train(
 
 
 @main.command()
-@click.option("--weights", required=True, metavar="W", help=WEIGHTS_HELP)
+@click.option("--weights", metavar="W", help=WEIGHTS_HELP)
+@click.option(
+    "--predictions", type=PATH, metavar="DIR", help="Another tool's output, to score instead."
+)
 @data_option
 @click.option(
     "--split",
@@ -112,7 +122,7 @@ def train(
 @click.option("--out", type=PATH, metavar="DIR", help="Gets tables, plots and error overlays.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 def evaluate(as_json: bool, **options: Any) -> None:
-    """Score weights on a labelled data set."""
+    """Score weights, or predictions, on a labelled data set."""
     from fundus_tf.evaluation.tables import report_text
 
     report = fundus_tf.evaluate(**options)
@@ -227,3 +237,17 @@ def compare(runs: tuple[Path, ...], out: Path | None) -> None:
     from fundus_tf.evaluation.comparison import comparison_text
 
     click.echo(comparison_text(fundus_tf.compare(runs, out=out)))
+
+
+@main.command()
+@click.argument("data", metavar="DIR", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="Gets the contact sheet. Default: the cache.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+def check(data: Path, out: Path | None, as_json: bool) -> None:
+    """Audit a data set: counts, damaged and missing files, leaks, duplicates and shortcuts."""
+    from fundus_tf.evaluation.data_check import findings_text
+
+    findings = fundus_tf.check(data, out=out)
+    click.echo(json.dumps(findings, indent=2) if as_json else findings_text(findings))
+    if findings["unreadable"] or findings["missing"]:
+        raise SystemExit(1)

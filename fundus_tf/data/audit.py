@@ -1,18 +1,22 @@
 """What is checked before training: that photographs can be read, and that none leaks."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fundus_tf.data.cache import FrameReader, cached_frame
 from fundus_tf.data.datasets import Sample
 from fundus_tf.data.duplicates import Pair, find_pairs, is_same_photograph, keep_apart, signature
+from fundus_tf.data.listing import folded
 from fundus_tf.data.vessel_labels import read_truth
 from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice, progress_bar
 from fundus_tf.threads import map_ahead
+
+_TELLING_AREA, _FEWEST_TO_JUDGE, _MOST_CLASSES = 0.8, 5, 100
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,46 @@ class Audit:
         if failed := [i for i, sample in enumerate(parted) if sample.split == "unreadable"]:
             example = self.unreadable[failed[0]]
             notice(f"{len(failed)} photograph(s) cannot be used and are left out. First: {example}")
-        if leaked := [sample.image for sample in parted if sample.split == "duplicate"]:
+        if leaked := [sample.image for sample in parted if sample.split == "leaked"]:
             notice(
                 f"{len(leaked)} photograph(s) are kept out of training, because they or their "
                 f"patient are in the test split too. First: {leaked[0]}"
             )
         return parted
+
+
+def shortcuts(samples: Sequence[Sample], audit: Audit, target: str) -> list[dict[str, Any]]:
+    """The ways to guess a class without looking at the retina: by size, or by source."""
+    read = [(samples[i], shape) for i, shape in audit.shapes.items() if target in samples[i].labels]
+    labels = [folded(sample.labels[target]) for sample, _ in read]
+    clues: dict[str, list[Hashable]] = {
+        "image size": [shape for _, shape in read],
+        "source": [(s.dataset, s.source, s.image.suffix.lower()) for s, _ in read],
+    }
+    found = []
+    for clue, values in clues.items():
+        for label, area in _guessable(labels, values).items():
+            text = (
+                f"{target} {label} can be told from the others by {clue} alone (ROC AUC {area:.2f})"
+            )
+            found.append(
+                {"target": target, "class": label, "by": clue, "roc_auc": area, "text": text}
+            )
+    return found
+
+
+def _guessable(labels: Sequence[str], clues: Sequence[Hashable]) -> dict[str, float]:
+    """Guesses each photograph by the classes of the others that share its clue."""
+    from scipy.stats import rankdata  # Slow to import.
+
+    sharing, together = Counter(clues), Counter(zip(clues, labels, strict=True))
+    others = np.array([sharing[clue] - 1 for clue in clues])
+    areas = {}
+    for label, count in Counter(labels).most_common(_MOST_CLASSES):
+        if min(count, len(labels) - count) >= _FEWEST_TO_JUDGE:
+            is_label = np.array(labels) == label
+            alike = np.array([together[clue, label] for clue in clues]) - is_label
+            guesses = (alike + count / len(labels)) / (others + 1)
+            ranks = rankdata(guesses)[is_label]
+            areas[label] = float((ranks.mean() - (count + 1) / 2) / (len(labels) - count))
+    return {label: area for label, area in sorted(areas.items()) if area >= _TELLING_AREA}

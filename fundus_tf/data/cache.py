@@ -15,7 +15,7 @@ from fundus_tf.errors import FundusError
 from fundus_tf.files import written_aside
 
 # Raise this whenever framing gives other pixels.
-FRAMING_VERSION = 1
+FRAMING_VERSION = 2
 FrameReader = Callable[[Path, int], Frame]
 
 
@@ -23,6 +23,12 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("FUNDUS_TF_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fundus-tf")
+
+
+def private_cache(name: str) -> Path:
+    """A subfolder that the machine's other users cannot read, for patients' photographs."""
+    (folder := cache_folder() / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
 def read_frame(path: Path, size: int) -> Frame:
@@ -38,16 +44,13 @@ def read_frame(path: Path, size: int) -> Frame:
 
 def cached_frame(path: Path, size: int) -> Frame:
     """`read_frame` through the cache. Entries are named by content, so none can go stale."""
-    folder = cache_folder() / f"frames-v{FRAMING_VERSION}-{size}"
-    entry = folder / f"{file_digest(path)}.npz"
+    entry = private_cache(f"frames-v{FRAMING_VERSION}-{size}") / f"{file_digest(path)}.npz"
     try:
         with np.load(entry) as stored:
             geometry = (tuple(stored[name].tolist()) for name in ("shape", "box", "visible"))
             return Frame(stored["pixels"], FieldOfView(*geometry))
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+    except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         frame = read_frame(path, size)
-    # These are patients' photographs: keep them from the machine's other users.
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with written_aside(entry) as draft:
         np.savez(draft, pixels=frame.pixels, **vars(frame.field))
     return frame

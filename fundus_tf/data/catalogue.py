@@ -1,83 +1,107 @@
-"""Recognises which data set a folder holds."""
+"""Recognises which data set a folder, a zip archive or a table holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from fundus_tf.data.datasets import Sample
+from fundus_tf.data.archives import MAX_FILES, unpacked
+from fundus_tf.data.datasets import OWN, Sample
 from fundus_tf.data.disease_sets import DISEASE_LAYOUTS
 from fundus_tf.data.grade_sets import GRADE_LAYOUTS
-from fundus_tf.data.listing import Listing
+from fundus_tf.data.listing import Listing, is_table
+from fundus_tf.data.own_sets import OWN_LAYOUT
 from fundus_tf.data.photographs import walk
-from fundus_tf.data.targets import VESSELS
+from fundus_tf.data.targets import ANY_TARGET, VESSELS
 from fundus_tf.data.vessel_sets import VESSEL_LAYOUTS
 from fundus_tf.errors import FundusError
 
-LAYOUTS = {layout.name: layout for layout in (*VESSEL_LAYOUTS, *GRADE_LAYOUTS, *DISEASE_LAYOUTS)}
-MAX_FILES = 1_000_000
+_PUBLISHED = (*VESSEL_LAYOUTS, *GRADE_LAYOUTS, *DISEASE_LAYOUTS)
+LAYOUTS = {layout.name: layout for layout in (*_PUBLISHED, OWN_LAYOUT)}
 
 
 def instructions(expected: Sequence[str]) -> str:
-    if not expected:
-        return f"Known layouts: {', '.join(LAYOUTS)}."
-    return "\n".join(LAYOUTS[name].instructions() for name in expected)
+    known = [LAYOUTS[name].instructions() for name in expected if name in LAYOUTS and name != OWN]
+    known = known or [f"Known layouts: {', '.join(layout.name for layout in _PUBLISHED)}."]
+    return "\n".join([*known, f"Your own data may be:\n{OWN_LAYOUT.tree}"])
 
 
 def read_datasets(
-    folders: Sequence[Path], expected: Sequence[str] = (), target: str = VESSELS
+    paths: Sequence[Path], expected: Sequence[str] = (), target: str = VESSELS
 ) -> list[Sample]:
-    """The samples for `target` in `folders`. Errors say how to get the `expected` sets."""
-    if not folders:
+    """The samples for `target` in `paths`. Errors say how to get the `expected` sets."""
+    if not paths:
         raise FundusError(
             "No data given: name its folder with --data DIR (make: DATA=DIR).\n"
             + instructions(expected)
         )
     sets: dict[str, list[Sample]] = {}
-    for folder in folders:
-        samples = read_folder(list_folder(folder, expected), target)
-        if sets.setdefault(samples[0].dataset, samples) is not samples:
-            raise FundusError(f"{samples[0].dataset} is given twice, the second time as {folder}.")
+    for number, path in enumerate(paths, 1):
+        listing = list_data(path, expected)
+        samples = _for_target(listing, recognise(listing), target)
+        listing.report_missing()
+        name = samples[0].dataset
+        if name in sets and (name != OWN or any(map(path.samefile, paths[: number - 1]))):
+            raise FundusError(f"{name} is given twice, the second time as {path}.")
+        if name in sets:  # Several folders of one's own are one set.
+            samples = [replace(sample, name=f"{number}/{sample.name}") for sample in samples]
+        sets.setdefault(name, []).extend(samples)
     return [sample for name in sorted(sets) for sample in sets[name]]
 
 
-def list_folder(folder: Path, expected: Sequence[str] = ()) -> Listing:
+def list_data(path: Path, expected: Sequence[str] = ()) -> Listing:
+    """Given a table, the files beside and below it, less the other tables."""
+    table = path if path.is_file() and is_table(path) else None
+    is_archive = path.is_file() and path.suffix.lower() == ".zip"
+    folder = unpacked(path) if is_archive else path.parent if table else path
     if not folder.is_dir():
-        raise FundusError(f"{folder} is not a folder.\n{instructions(expected)}")
+        raise FundusError(f"{path} is no folder, zip archive or table.\n{instructions(expected)}")
     files = list(islice(walk(folder), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise FundusError(f"{folder} holds over {MAX_FILES:,} files. Name one data set's folder.")
+    if table:
+        files = [table, *(file for file in files if not is_table(file))]
     return Listing(folder, files, expected)
 
 
-def read_folder(listing: Listing, target: str) -> list[Sample]:
+def recognise(listing: Listing) -> dict[str, list[Sample]]:
+    """The published sets in a folder, or failing that the user's own."""
+    for layouts in (_PUBLISHED, [OWN_LAYOUT]):
+        found = {each.name: samples for each in layouts if (samples := [*each.read(listing)])}
+        if found:
+            return {name: _once_each(samples) for name, samples in found.items()}
+        if listing.missing:
+            raise FundusError(
+                f"{listing.root} has labels, but none of their photographs, such as "
+                f"{listing.missing[0]}.\n{instructions(listing.expected)}"
+            )
+    return {}
+
+
+def _for_target(listing: Listing, found: dict[str, list[Sample]], target: str) -> list[Sample]:
     folder, help_text = listing.root, instructions(listing.expected)
-    found = {name: samples for name, each in LAYOUTS.items() if (samples := [*each.read(listing)])}
-    if not found and listing.missing:
-        row, name = listing.missing[0]
-        raise FundusError(
-            f"{folder} has labels, but none of their photographs, such as {name} "
-            f"({row.table.name}).\n{help_text}"
-        )
     if not found:
         raise FundusError(f"{folder} holds no data set that is known.\n{help_text}")
     fitting = {name: kept for name, samples in found.items() if (kept := _for(target, samples))}
     if not fitting:
         offered = {t: 0 for samples in found.values() for s in samples for t in s.labels}
         raise FundusError(
-            f"{folder} holds {' and '.join(found)}, which has labels for "
-            f"{', '.join(offered) or VESSELS}, but none for {target}.\n{help_text}"
+            f"{folder} holds {' and '.join(found).replace(OWN, 'your own data')}, which has labels "
+            f"for {', '.join(offered) or VESSELS}, but none for {target}.\n{help_text}"
         )
     if len(fitting) > 1:
         raise FundusError(
             f"{folder} holds {' and '.join(fitting)}. Name one data set's own folder."
         )
-    listing.report_missing()
-    return _once_each(fitting.popitem()[1])
+    return fitting.popitem()[1]
 
 
 def _for(target: str, samples: list[Sample]) -> list[Sample]:
-    # A vessel set's test photographs may come without their masks.
-    return [s for s in samples if (not s.labels if target == VESSELS else s.has_label(target))]
+    if target == VESSELS:  # A vessel set's test photographs may come without their masks.
+        return [sample for sample in samples if not sample.labels]
+    if ANY_TARGET in samples[0].labels:
+        return [replace(sample, labels={target: sample.labels[ANY_TARGET]}) for sample in samples]
+    return [sample for sample in samples if sample.has_label(target)]
 
 
 def _once_each(samples: list[Sample]) -> list[Sample]:
@@ -86,4 +110,5 @@ def _once_each(samples: list[Sample]) -> list[Sample]:
     for sample in samples:
         if named.setdefault(sample.name, sample) != sample:
             raise FundusError(f"{sample.image} is listed twice, with different labels or splits.")
-    return sorted(named.values(), key=lambda s: s.name) if samples[0].labels else samples
+    is_vessel_set = samples[0].dataset in (layout.name for layout in VESSEL_LAYOUTS)
+    return samples if is_vessel_set else sorted(named.values(), key=lambda sample: sample.name)

@@ -14,17 +14,21 @@ from fundus_tf.data.photographs import read_mask
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError, ImageError
 
+# The name of a user's own data, and the split of its photographs where none is given.
+OWN, UNSPLIT = "own", "unsplit"
+
 
 @dataclass(frozen=True)
 class Sample:
     """One photograph with what is known of it.
 
     Attributes:
-        split: `train`, `validation` or `test`; or why it is in none: `duplicate` or `unreadable`.
+        split: `train`, `validation` or `test`; or why it is in none: `leaked` or `unreadable`.
         masks: Vessel labels by observer, counted from 1.
         field_mask: The data set's own field-of-view mask, if it has them.
         fold: In a cross-validated set, the fold in which this photograph is tested, from 1.
         labels: Its class for each target, such as `dr` or `quality`.
+        source: The clinic or camera, where a table gives one.
     """
 
     dataset: str
@@ -36,6 +40,7 @@ class Sample:
     field_mask: Path | None = None
     fold: int | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    source: str = ""
 
     def has_label(self, target: str, observer: int = 1) -> bool:
         if target == VESSELS:
@@ -49,7 +54,9 @@ class Sample:
 
     def read_mask(self, path: Path, shape: tuple[int, int]) -> np.ndarray:
         with naming(path):
-            mask = read_mask(path)
+            return self.of_its_size(read_mask(path), path, shape)
+
+    def of_its_size(self, mask: np.ndarray, path: Path, shape: tuple[int, int]) -> np.ndarray:
         if mask.shape != shape:
             raise FundusError(
                 f"{path} is {mask.shape[1]} x {mask.shape[0]}, but its photograph {self.image} "
@@ -89,5 +96,6 @@ def fingerprint(samples: Iterable[Sample]) -> str:
         files = (sample.image, sample.masks.get(1), sample.field_mask)
         contents = [file_digest(path) for path in files if path]
         contents += map(repr, sorted(sample.labels.items()))
+        contents += [sample.patient] * (sample.dataset == OWN)
         digest.update(repr((sample.dataset, sample.name, sample.split, contents)).encode())
     return digest.hexdigest()

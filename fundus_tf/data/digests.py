@@ -7,8 +7,11 @@ from pathlib import Path
 
 def file_digest(path: Path) -> str:
     """Of the file's content. A file is read again only if it has changed."""
-    status = path.stat()
-    return _digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    try:
+        status = path.stat()
+        return _digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except OSError:  # Whoever decodes the file reports why it cannot be read.
+        return "unreadable"
 
 
 @lru_cache(maxsize=2**18)

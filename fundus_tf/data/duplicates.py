@@ -63,7 +63,7 @@ def is_same_photograph(one: np.ndarray, other: np.ndarray) -> bool:
 def keep_apart(samples: Sequence[Sample], pairs: Iterable[Pair]) -> list[Sample]:
     """Puts patients who share a photograph on one side, without changing any test split.
 
-    If one of them is tested, the others become `duplicate`. Otherwise all go to training.
+    If one of them is tested, the others become `leaked`. Otherwise all go to training.
     """
     _, patient = np.unique([sample.group for sample in samples], return_inverse=True)
     links = patient[np.array(list(pairs), int).reshape(-1, 2)].T
@@ -77,7 +77,7 @@ def keep_apart(samples: Sequence[Sample], pairs: Iterable[Pair]) -> list[Sample]
         if sample.split not in ("train", "validation"):
             return sample
         if "test" in sides:
-            return replace(sample, split="duplicate")
+            return replace(sample, split="leaked")
         return replace(sample, split="train") if "train" in sides else sample
 
     return [moved(sample, splits[person]) for person, sample in zip(people, samples, strict=True)]

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from fundus_tf.data.dicom import is_dicom, read_dicom
 from fundus_tf.errors import ImageError
 from fundus_tf.progress import notice
 
@@ -37,10 +39,11 @@ SUFFIXES = {
     ".gif",
     ".webp",
     ".dcm",
+    ".dicom",
 }
 # What Pillow and gzip raise on damaged files.
 _DAMAGE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, zlib.error)
-_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "lost+found", "$recycle.bin"}
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "lost+found", "dicomdir", "$recycle.bin"}
 
 # `_check_shape` has its own, slightly higher, limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -55,7 +58,7 @@ class Photograph:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with (
             gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file,
@@ -64,7 +67,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             _check_shape(image.height, image.width)
             yield image
     except UnidentifiedImageError:
-        raise ImageError(f"not a picture in a known format ({', '.join(FORMATS)})") from None
+        raise ImageError(f"not a picture in a known format ({', '.join(FORMATS)}, DICOM)") from None
     except Image.DecompressionBombError:
         raise ImageError(f"larger than {MAX_PIXELS // 10**6} megapixels") from None
     except _DAMAGE as error:
@@ -84,7 +87,11 @@ def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
     """Reads a file. Given `frame_size`, a large JPEG is decoded no larger than that needs."""
     if path.is_dir() and os.access(path, os.R_OK):
         raise ImageError("this folder holds no pictures")
+    if is_dicom(path):
+        return photograph_from_array(read_dicom(path, _check_shape))
     with _opened(path) as image:
+        if _has_deep_colour(image):
+            return photograph_from_array(_deep_colour(path))
         width, height = image.size
         if frame_size:
             image.draft("RGB", (frame_size, frame_size))
@@ -95,8 +102,26 @@ def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
         return Photograph(_rgb_bytes(image_array(image)), (height, width))
 
 
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    return (
+        image.mode in ("RGB", "RGBA")
+        and any(";16" in str(tile.args) for tile in image.tile)
+        and image.format in ("PNG", "TIFF")
+    )
+
+
+def _deep_colour(path: Path) -> np.ndarray:
+    """Pillow keeps only the upper byte, which leaves a 12-bit camera's picture nearly black."""
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
+    if (pixels := cv2.imdecode(np.fromfile(path, "uint8"), flags)) is None:
+        raise ImageError("cannot be read: its 16-bit pixels are damaged")
+    return pixels
+
+
 def is_plain_jpeg(path: Path) -> bool:
     """Whether this is an upright RGB or grey JPEG, which any decoder reads as we do."""
+    if is_dicom(path):
+        return False
     with _opened(path) as image:
         upright = image.getexif().get(ExifTags.Base.Orientation) not in range(2, 9)
         plain = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L") and upright
@@ -107,6 +132,10 @@ def image_array(image: Image.Image) -> np.ndarray:
     """RGB, or grey at its own depth where converting would clip it to 8 bits."""
     if image.mode == "I":
         return np.asarray(image).astype("uint16")
+    if image.has_transparency_data and not image.mode.startswith("I"):
+        # What is wholly transparent is surround, whatever colour lies under it.
+        pixels = np.asarray(image.convert("RGBA"))
+        return pixels[..., :3] * ((pixels[..., 3:] > 0) | ~pixels[..., 3].any())
     return np.asarray(
         image if image.mode.startswith(("I", "F")) or image.mode == "RGB" else image.convert("RGB")
     )
@@ -127,7 +156,7 @@ def _rgb_bytes(array: np.ndarray) -> np.ndarray:
         low, high = float(pixels.min()), float(pixels.max())
         if pixels.dtype.kind == "u" and pixels.itemsize == 2:
             # Cameras store 10, 12 or 14 bits in 16.
-            white = 2 ** max(int(high).bit_length(), 8) - 1
+            white = next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
         elif low >= 0 and high <= 255:
             white = 1 if high <= 1 else 255
         else:
@@ -138,10 +167,32 @@ def _rgb_bytes(array: np.ndarray) -> np.ndarray:
 
 def read_mask(path: Path) -> np.ndarray:
     """True where a mask is in the brighter half of its range, be it 0/1, 0/255 or a palette."""
+    levels = _levels(path)
+    return levels > levels.max() / 2
+
+
+def read_map(path: Path) -> np.ndarray:
+    """Probabilities from an 8-bit, 16-bit or float picture. A mask gives 0 and 1."""
+    levels = _levels(path)
+    if levels.dtype.kind == "f":
+        if not (levels.min() >= 0 and levels.max() <= 1):
+            raise ImageError("a map of floats must hold probabilities from 0 to 1")
+        return levels
+    if np.isin(levels, (levels.min(), levels.max())).all():
+        return (levels > levels.max() / 2).astype("float32")
+    return levels.astype("float32") / (255 if levels.dtype == np.uint8 else 2**16 - 1)
+
+
+def _levels(path: Path) -> np.ndarray:
+    """Each pixel's strongest channel, so that a mask may be drawn in any colour."""
     with _opened(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
-        grey = np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
-    return grey > grey.max() / 2
+        levels = np.asarray(image) if image.mode == "L" else image_array(image)
+    return (
+        levels
+        if levels.ndim == 2
+        else np.maximum(np.maximum(levels[..., 0], levels[..., 1]), levels[..., 2])
+    )
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -173,7 +224,7 @@ def bare_stem(path: Path) -> str:
 
 def looks_like_picture(path: Path) -> bool:
     """Whether the name, or failing that the content, is a picture's."""
-    if Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES:
+    if Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES or is_dicom(path):
         return True
     try:
         with Image.open(path, formats=FORMATS):

@@ -1,6 +1,6 @@
 """Feeds the trainer. A batch is a function of (seed, step), so a run can resume at any step."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,17 @@ def batch_indices(seed: int, step: int, batch_size: int, count: int) -> np.ndarr
     return np.array([shuffles[n][place] for n, place in zip(passes, places, strict=True)])
 
 
-def batches(load: Callable[[int], Batch], steps: range, backend: str) -> Iterable[Any]:
-    """`load(step)` for each step, through tf.data's prefetching when TensorFlow is the backend."""
-    if backend != "tensorflow":
-        return ((load(step),) for step in steps)
+def batches(load: Callable[[int], Batch], steps: range, replicas: int, own: range) -> Any:
+    """A `tf.data.Dataset` of each step's batch for each of this machine's `own` replicas.
+
+    The replicas take turns through the one series of batches, so no two get the same one.
+    """
     import tensorflow as tf  # Other backends train without it.
 
-    example = load(steps.start)
+    def numbers(step: tf.Tensor) -> tf.data.Dataset:
+        return tf.data.Dataset.range(step * replicas + own.start, step * replicas + own.stop)
+
+    example = load(steps.start * replicas + own.start)
 
     def load_tensors(step: tf.Tensor) -> dict[str, tf.Tensor]:
         types = [array.dtype for array in example.values()]
@@ -33,7 +37,8 @@ def batches(load: Callable[[int], Batch], steps: range, backend: str) -> Iterabl
             for (name, array), tensor in zip(example.items(), tf.nest.flatten(tensors), strict=True)
         }
 
-    return tf.data.Dataset.range(steps.start, steps.stop).map(load_tensors).prefetch(2)
+    numbered = tf.data.Dataset.range(steps.start, steps.stop).flat_map(numbers)
+    return numbered.map(load_tensors).prefetch(2 * len(own))
 
 
 def balanced(shares: np.ndarray) -> np.ndarray:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.digests import shuffled_place
+from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
+from fundus_tf.data.digests import file_digest, shuffled_place, split_by_name
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
+
+_SKETCH_SIZE, _DIGEST_LETTERS = 32, 12
 
 
 @dataclass(frozen=True)
@@ -18,14 +20,38 @@ class SplitRule:
         validation: Share of each set's training patients that is held out.
         seed: Picks those patients.
         fold: The tested fold of a cross-validated set. Its other folds are training data.
+        sketch: Digests of a few of the user's own photographs, by which that set is known again.
     """
 
     datasets: tuple[str, ...] = ()
     validation: float = 0.2
     seed: int = 0
     fold: int | None = None
+    sketch: tuple[str, ...] = ()
+
+    def trained_on(self, samples: Sequence[Sample]) -> "SplitRule":
+        """This rule, for a run on `samples`."""
+        digests = {file_digest(s.image)[:_DIGEST_LETTERS] for s in samples if s.dataset == OWN}
+        datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
+        return replace(self, datasets=datasets, sketch=tuple(sorted(digests)[:_SKETCH_SIZE]))
+
+    def as_given(self, samples: Sequence[Sample]) -> "SplitRule":
+        """Without a user's own set, if these are not the photographs that it had."""
+        own = (file_digest(s.image)[:_DIGEST_LETTERS] for s in samples if s.dataset == OWN)
+        if self.sketch and any(digest in self.sketch for digest in own):
+            return self
+        return replace(self, datasets=tuple(name for name in self.datasets if name != OWN))
 
     def apply(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Own data that come without a split are all test data, unless they were trained on."""
+        has_test = any(sample.dataset == OWN and sample.split == "test" for sample in samples)
+
+        def own_split(sample: Sample) -> str:
+            if OWN not in self.datasets:
+                return "test"
+            return "train" if has_test else split_by_name(sample.patient)
+
+        samples = [replace(s, split=own_split(s)) if s.split == UNSPLIT else s for s in samples]
         samples = [
             replace(sample, split="train")
             if sample.dataset in self.datasets and sample.fold not in (None, self.fold)
@@ -33,11 +59,15 @@ class SplitRule:
             for sample in samples
         ]
         held_out: set[str] = set()
-        for dataset in self.datasets:
+        given = {sample.dataset for sample in samples if sample.split == "validation"}
+        for dataset in set(self.datasets) - given:
             groups = {s.group for s in samples if s.dataset == dataset and s.split == "train"}
             count = min(max(round(len(groups) * self.validation), 1), len(groups) - 1)
             held_out.update(sorted(groups, key=self._rank)[:count])
-        return [replace(s, split="validation") if s.group in held_out else s for s in samples]
+        return [
+            replace(s, split="validation") if s.split == "train" and s.group in held_out else s
+            for s in samples
+        ]
 
     def _rank(self, group: str) -> bytes:
         return shuffled_place(f"{self.seed}/{group}")

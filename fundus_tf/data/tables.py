@@ -24,8 +24,8 @@ def column_key(name: str) -> str:
 
 
 def cell_text(value: object) -> str:
-    """A workbook's 2.0, and a CSV file's `2.0` or `2,0`, are `2`."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", str(value).strip())
+    """A workbook's 2.0, and a CSV file's `2.0` or `2,0`, are `2`. Text marked as no formula is text."""
+    return re.sub(r"^(\d+)[.,]0+$|^'(?=[=+@-])", r"\1", str(value).strip())
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,18 @@ class Row:
         if "\N{REPLACEMENT CHARACTER}" in text:
             raise self.error(f"{column} is not UTF-8 text. Save the table as CSV UTF-8")
         return text
+
+    def first_of(self, columns: Sequence[str]) -> str:
+        return next((self[column] for column in columns if column in self), "")
+
+    def one_of(self, columns: Sequence[str]) -> str:
+        """The cell in the first of `columns`, or else in the only other that the table has."""
+        present = [column for column in columns if column in self]
+        if columns[0] not in self and len({self[column] for column in present}) > 1:
+            raise self.error(
+                f"{present[0]} and {present[1]} differ. Name the right one {columns[0]}"
+            )
+        return self.first_of(columns)
 
     def whole_number(self, column: str, allowed: range) -> int:
         if self[column] not in map(str, allowed):
@@ -73,6 +85,9 @@ class Table:
                     return self._below(header, index + 1, self._readings()[way])
         return []
 
+    def first_cells(self) -> Iterator[str]:
+        return (cell_text(cell) for top in self._tops for line in top for cell in line)
+
     def _below(self, header: list[str], skip: int, lines: Iterator[Sequence[object]]) -> list[Row]:
         rows = []
         try:
@@ -100,8 +115,10 @@ class Table:
         """The lines of each sheet, or of the text as split by each separator."""
         if self.path.suffix.lower() in TEXT_SUFFIXES:
             return [self._split(separator) for separator in ",;\t"]
-        with CalamineWorkbook.from_path(self.path, load_merged_cells=False) as book:
-            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        with CalamineWorkbook.from_path(self.path) as book:
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            ]
         return [sheet.iter_rows() for sheet in sheets if sheet.height]
 
     def _split(self, separator: str) -> Iterator[list[str]]:

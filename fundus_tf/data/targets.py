@@ -1,6 +1,10 @@
 """What a classifier can be asked for, and the fixed order of each question's classes."""
 
 VESSELS = "vessels"
+# A user's own labels answer whichever question a recipe asks.
+ANY_TARGET = "class"
+# These follow from a grade.
+DERIVED = ("referral", "any_dr")
 CLASSES = {
     "dr": ("0", "1", "2", "3", "4"),
     "referral": ("not_referable", "referable"),

@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from fundus_tf.data.datasets import Sample
 from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
-from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.scores import Scores
 
 CALIBRATION_BINS = 10
@@ -180,11 +179,6 @@ class ClassScores(Scores):
 def score_answer(
     sample: Sample, truth: str, classes: Sequence[str], probabilities: np.ndarray
 ) -> ClassScores:
-    if truth not in classes:
-        raise FundusError(
-            f"{sample.image} is labelled {truth!r}, which is not one of the model's classes "
-            f"({', '.join(classes)})."
-        )
     fields = (sample.dataset, sample.name, sample.group, classes.index(truth), probabilities)
     dataset, name, group, label, p = (np.array([field]) for field in fields)
     return ClassScores(dataset, name, group, label, p, np.array(classes))

@@ -11,12 +11,13 @@ from fundus_tf import runtime
 from fundus_tf.data.audit import Audit
 from fundus_tf.data.cache import FrameReader, read_frame
 from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.datasets import Sample
+from fundus_tf.data.classes import spelled_as
+from fundus_tf.data.datasets import OWN, Sample
 from fundus_tf.data.splits import labelled
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.class_metrics import score_answer
-from fundus_tf.evaluation.report import LATENCY, Report, make_report, replaceable_files
+from fundus_tf.evaluation.report import LATENCY, Report, make_report, replacing
 from fundus_tf.evaluation.scores import Scores
 from fundus_tf.evaluation.vessel_scoring import score_vessels
 from fundus_tf.files import write_json
@@ -31,21 +32,22 @@ SPLITS = ("test", "validation", "train", "all")
 def evaluate(
     predictor: Predictor, data: Sequence[Path], split: str | None, observer: int, out: Path | None
 ) -> Report:
-    earlier = {path: path.stat().st_ino for path in (replaceable_files(out) if out else ())}
-    description = predictor.description
-    rule, target = description.split, description.task
-    samples = rule.apply(read_datasets(data, rule.datasets, target))
+    description, target = predictor.description, predictor.description.task
+    samples = read_datasets(data, description.split.datasets, target)
+    if not description.is_vessels:
+        samples = spelled_as(description.classes, samples, target)
+    rule = description.split.as_given(samples)
+    if OWN in rule.datasets and split is None:
+        notice("The model was trained on this set, so only its held-out photographs are scored.")
+    samples = rule.apply(samples)
     name, chosen = choose_split(samples, split, observer, target)
     if name in ("train", "validation"):  # Duplicates may have moved some, as they did in training.
         samples = Audit.of(samples, description.frame_size, read_frame).admitted(samples)
         name, chosen = choose_split(samples, name, observer, target)
     if seen := sum(s.split == "train" and s.dataset in rule.datasets for s in chosen):
         notice(f"The model was trained on {seen} of these photographs, so the figures flatter it.")
-    report = evaluate_samples(predictor, chosen, name, observer, out, read_frame)
-    for path, inode in earlier.items():
-        if path.stat().st_ino == inode:  # A file that was written anew is another file.
-            path.unlink()
-    return report
+    with replacing(out):
+        return evaluate_samples(predictor, chosen, name, observer, out, read_frame)
 
 
 def choose_split(

@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,17 @@ def read_evaluation(folder: Path) -> tuple[Report, Scores]:
         ) from None
 
 
-def replaceable_files(out: Path) -> list[Path]:
+@contextmanager
+def replacing(out: Path | None) -> Iterator[None]:
+    """Once a new evaluation is written to `out`, removes what is left of an earlier one."""
+    earlier = {path: path.stat() for path in (_replaceable_files(out) if out else ())}
+    yield
+    for path, status in earlier.items():
+        if path.stat().st_mtime_ns == status.st_mtime_ns and path.stat().st_ino == status.st_ino:
+            path.unlink()
+
+
+def _replaceable_files(out: Path) -> list[Path]:
     """Those of an earlier evaluation in `out`. Only such an evaluation may be written over."""
     if (out.absolute().parent / "recipe.json").exists() and out.name == "evaluation":
         raise FundusError(f"{out} is a run's own evaluation. Choose another --out.")

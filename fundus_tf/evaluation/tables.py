@@ -44,7 +44,7 @@ def report_text(report: Mapping[str, Any]) -> str:
     text = [f"{heading}.", report.get("note"), markdown_table([["Metric", *columns], *rows])]
     if failed := report.get("failed"):
         text.insert(1, f"{len(failed)} more could not be scored. `failed` in the JSON names them.")
-    return "\n\n".join(filter(None, text + (_class_text(report) if by_class else [])))
+    return "\n\n".join(filter(None, [*text, *(_class_text(report) if by_class else [])]))
 
 
 def _class_text(report: Mapping[str, Any]) -> list[str]:

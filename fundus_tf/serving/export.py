@@ -54,7 +54,10 @@ def new_version(out: Path) -> Iterator[tuple[Path, Path]]:
     with filelock.FileLock(out / ".lock"):  # Or two exports could choose one number.
         version = out / str(max(saved_versions(out), default=0) + 1)
         with written_aside(version) as draft:
-            yield draft, version
+            try:
+                yield draft, version
+            except tf.errors.OpError as error:  # Such as a full disk.
+                raise FundusError(f"{version} cannot be written: {error.message}") from None
 
 
 def _write_warm_up(path: Path) -> None:

@@ -42,7 +42,7 @@ class ClassTask:
     def prepare(self, training: Samples, validation: Samples) -> None:
         s = self.settings
         self.training, self.validation = training, validation
-        self.classes = CLASSES[s.target]
+        self.classes = s.classes or CLASSES[s.target]
         labels = self.labels(training)
         if absent := [name for index, name in enumerate(self.classes) if index not in labels]:
             notice(f"No training photograph is of class {' or '.join(absent)}.")

@@ -52,10 +52,14 @@ Training took {minutes:.1f} minutes on {device}, with {versions}.
 """
 
 
+def _as_typed(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> str:
     """`parts` are the runs that trained: `run` itself, or its folds."""
     record = run.read_record()
-    settings = {name: json.dumps(value).strip('"') for name, value in record["settings"].items()}
+    settings = {name: _as_typed(value) for name, value in record["settings"].items()}
     sizes = Counter((row["dataset"], row["split"]) for row in read_csv(parts[0].splits))
     data = [
         [
@@ -95,6 +99,6 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
         device=record["device"],
         versions=", ".join(f"{name} {version}" for name, version in record["versions"].items()),
         settings="Settings: "
-        + ", ".join(f"`{name}={value}`" for name, value in settings.items())
+        + ", ".join(f"`{name}={value.replace('`', '?')}`" for name, value in settings.items())
         + ".",
     )

@@ -45,6 +45,10 @@ class RunFolder:
         return RunFolder(self.path / "teacher")
 
     @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
     def evaluation(self) -> Path:
         return self.path / "evaluation"
 

@@ -1,16 +1,18 @@
 """Takes a recipe from data to a finished run folder. Each stage is skipped once its file exists."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fundus_tf import runtime
-from fundus_tf.data.audit import Audit
+from fundus_tf.data.audit import Audit, shortcuts
 from fundus_tf.data.cache import cached_frame
 from fundus_tf.data.catalogue import instructions, read_datasets
+from fundus_tf.data.classes import find_classes, spelled_as
 from fundus_tf.data.datasets import Sample, fingerprint
 from fundus_tf.data.splits import SplitRule, labelled
 from fundus_tf.data.targets import VESSELS
@@ -20,10 +22,11 @@ from fundus_tf.evaluation.report import pool
 from fundus_tf.files import write_csv, write_text, written_aside
 from fundus_tf.inference.weights import load
 from fundus_tf.progress import notice
+from fundus_tf.training.cluster import cluster
 from fundus_tf.training.model_card import model_card
 from fundus_tf.training.recipe import Recipe, Task
 from fundus_tf.training.run_folder import RunFolder
-from fundus_tf.training.settings import Settings
+from fundus_tf.training.settings import ClassSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,13 @@ class _Job:
             "preset": self.preset,
             "changed": list(self.changes),
             "datasets": self.rule.datasets,
-            "device": runtime.device_name(),
+            "device": _devices(),
         }
+
+
+def _devices() -> str:
+    replicas = cluster().replicas
+    return f"{replicas} x {runtime.device_name()}" if replicas > 1 else runtime.device_name()
 
 
 def train(
@@ -65,17 +73,36 @@ def train(
 ) -> RunFolder:
     settings = recipe.settings(preset, changes)
     samples = read_datasets(data, recipe.datasets, settings.target)
-    datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
-    rule = SplitRule(datasets, settings.validation, settings.split_seed)
+    if isinstance(settings, ClassSettings):
+        settings = _with_classes(settings, samples)
+        samples = spelled_as(settings.classes or (), samples, settings.target)
+    rule = SplitRule(validation=settings.validation, seed=settings.split_seed).trained_on(samples)
     job = _Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples))
     run = RunFolder(out or Path("runs", f"{recipe.name}-{preset}"))
-    if run.is_finished(job.identity()):
+    if _is_finished(job, run):
         notice(f"{run.path} is finished already, and is left as it is.")
     elif folds := sorted({sample.fold for sample in samples if sample.fold}):
         _cross_validate(job, folds, run)
     else:
         _train_one(job, run)
     return run
+
+
+def _with_classes(settings: ClassSettings, samples: Sequence[Sample]) -> ClassSettings:
+    if settings.classes:
+        return settings
+    classes = find_classes(samples, settings.target)
+    # Names in alphabetical order are not grades, so a far miss among them is no worse.
+    ordinal = settings.ordinal * all(re.search(r"\d", name) for name in classes)
+    return replace(settings, classes=classes, ordinal=ordinal)
+
+
+def _is_finished(job: _Job, run: RunFolder) -> bool:
+    return bool(cluster().chiefs(cluster().is_chief and run.is_finished(job.identity())))
+
+
+def _claimed(job: _Job, run: RunFolder) -> AbstractContextManager[None]:
+    return run.claimed(job.identity(), job.details()) if cluster().is_chief else nullcontext()
 
 
 def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
@@ -86,12 +113,14 @@ def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
         )
     _audited(replace(job, rule=replace(job.rule, fold=folds[0])))
     parts = [RunFolder(run.path / f"fold-{fold}") for fold in folds]
-    with run.claimed(job.identity(), job.details()):
+    with _claimed(job, run):
         for fold, part in zip(folds, parts, strict=True):
             fold_job = replace(job, rule=replace(job.rule, fold=fold))
-            if not part.is_finished(fold_job.identity()):
+            if not _is_finished(fold_job, part):
                 notice(f"Fold {fold} of {len(folds)}.")
                 _train_one(fold_job, part)
+        if not cluster().is_chief:
+            return
         pool([part.evaluation for part in parts], run.evaluation)
         if all(part.card.exists() for part in parts):
             write_text(run.card, model_card(job.recipe, run, parts))
@@ -106,6 +135,8 @@ def _audited(job: _Job) -> tuple[Task, list[Sample]]:
     # A vessel set is small, and each of its masks is hours of work: mend it, do not skip it.
     if job.settings.target == VESSELS and audit.unreadable:
         raise FundusError(next(iter(audit.unreadable.values())))
+    for shortcut in shortcuts(samples, audit, job.settings.target):
+        notice(f"The model may learn a shortcut: {shortcut['text']}.")
     samples = audit.admitted(samples)
     _require_labels(job, samples)
     return task, samples
@@ -149,11 +180,12 @@ def _check_saving(task: Task, rule: SplitRule) -> None:
 def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
     """Leaves `model.keras` in the run, and returns the samples as they were split."""
     task, samples = _audited(job)
-    if run.model.exists():
+    if cluster().chiefs(run.model.exists()):
         return samples
     if teaching := job.recipe.teacher(job.settings):
-        with run.claimed(job.identity(), job.details()):
+        with _claimed(job, run):
             _fit_model(replace(job, preset="teacher", settings=teaching), run.teacher)
+        cluster().chiefs(0)  # The others wait until the teacher is written.
         task = _built_task(job.recipe, job.settings.changed({"teacher": str(run.teacher.model)}))
     training, validation = job.labelled(samples, "train"), job.labelled(samples, "validation")
     with _blaming_settings():
@@ -163,27 +195,31 @@ def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
 
     from fundus_tf.training.trainer import fit
 
-    with run.claimed(job.identity(), job.details()):
-        if not run.model.exists():
+    with _claimed(job, run):
+        if not cluster().is_chief:
+            fit(task, job.settings, run)
+        elif not run.model.exists():
             columns = ("dataset", "name", "patient", "split")
             write_csv(run.splits, ({c: getattr(sample, c) for c in columns} for sample in samples))
             notice(
-                f"Training {job.recipe.name} ({job.preset}) on {runtime.device_name()} with "
+                f"Training {job.recipe.name} ({job.preset}) on {_devices()} with "
                 f"{len(training)} photographs, validating on {len(validation)}."
             )
             fit(task, job.settings, run)
-            with written_aside(run.model) as draft:
+            with written_aside(run.model, durable=True) as draft:
                 task.finish(job.rule).save(draft)
-        run.checkpoint.unlink(missing_ok=True)
+            run.checkpoint.unlink(missing_ok=True)
     return samples
 
 
 def _train_one(job: _Job, run: RunFolder) -> None:
     samples = _fit_model(job, run)
+    if not cluster().is_chief:
+        return
     split, scored = evaluator.choose_split(samples, None, 1, job.settings.target)
     import keras
 
-    with run.claimed(job.identity(), job.details()):
+    with _claimed(job, run):
         run.checkpoint.unlink(missing_ok=True)
         predictor = load(run.model)
         if not run.evaluation.exists():

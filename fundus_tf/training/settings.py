@@ -34,6 +34,7 @@ class Settings:
     learning_rate: float = 1e-3
     schedule: Literal["constant", "cosine"] = "cosine"
     weight_decay: float = 0.0
+    precision: Literal["auto", "float32", "mixed"] = "auto"
 
     def __post_init__(self) -> None:
         self.require("steps", self.steps > 0 or (self.steps == 0 and self.may_skip_fit), "above 0")
@@ -79,7 +80,7 @@ def _parse(text: str, kind: Any) -> Any:
     if origin in _UNIONS:
         return None if text.lower() in ("none", "null") else _parse(text, arguments[0])
     if origin is tuple:
-        return tuple(_parse(part, arguments[0]) for part in text.strip("()[],").split(","))
+        return tuple(_parse(part, arguments[0]) for part in _parts(text))
     if origin is Literal:
         return {choice: choice for choice in arguments}[text.lower()]
     if kind is bool:
@@ -89,6 +90,12 @@ def _parse(text: str, kind: Any) -> Any:
     if kind is float and not math.isfinite(float(text)):
         raise ValueError(text)
     return kind(text)
+
+
+def _parts(text: str) -> list[str]:
+    if text.startswith('["'):  # A list of names, which may hold commas themselves.
+        return json.loads(text)
+    return (text[1:-1] if text[:1] in "([" else text).strip(",").split(",")
 
 
 def _describe(kind: Any) -> str:
@@ -141,6 +148,8 @@ class ClassSettings(Settings):
     """Settings of any classifier. docs/training.md explains each."""
 
     target: str = "dr"
+    # In the order of the outputs. Unless given, the runner fills it in from the labels.
+    classes: tuple[str, ...] | None = None
     frame_size: int = 448
     enhancement: Literal["none", "gaussian", "masked"] = "none"
     balance: float = 0.0
@@ -158,6 +167,11 @@ class ClassSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("target", self.target in CLASSES, f"one of {', '.join(CLASSES)}")
+        if self.classes is not None:
+            distinct = len({name.casefold() for name in self.classes if name}) == len(self.classes)
+            self.require(
+                "classes", distinct and len(self.classes) > 1, "two or more distinct names"
+            )
         self.require("frame_size", self.frame_size % 32 == 0, "a multiple of 32")
         self.require("batch_size", self.batch_size > 1, "at least 2")
         for name in ("balance", "balance_sets"):

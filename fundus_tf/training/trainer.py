@@ -1,96 +1,91 @@
-"""The one training loop: fit in short stretches, validate, and checkpoint after each."""
+"""The one training loop: take steps, validate now and then, and keep a recent checkpoint."""
 
-import json
 import math
 import time
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
 
 import keras
-import numpy as np
 
-from fundus_tf.data.pipeline import batches
 from fundus_tf.errors import FundusError
-from fundus_tf.files import write_csv, written_aside
+from fundus_tf.files import write_csv
 from fundus_tf.progress import notice, progress_bar
-from fundus_tf.training.optimizers import optimizer
+from fundus_tf.training import checkpoint
+from fundus_tf.training.checkpoint import Position
+from fundus_tf.training.cluster import cluster
 from fundus_tf.training.recipe import Task
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import Settings
+from fundus_tf.training.stepping import Stepper
 
-CHECKPOINT_STEPS = 500
-
-
-@dataclass
-class _Position:
-    """How far a run has come. With the variables, this is all that resuming needs."""
-
-    step: int = 0
-    seconds: float = 0.0
-    loss_sum: float = 0.0
-    history: list[dict[str, float]] = field(default_factory=list)
+CHECKPOINT_SECONDS = 60
 
 
 def fit(task: Task, settings: Settings, run: RunFolder) -> None:
-    """Trains from the run's checkpoint, if any, and leaves the best weights in the task."""
+    """Trains from the run's checkpoint, if any, and leaves the best weights in the chief's task."""
+    is_chief = cluster().is_chief
     if not settings.steps:
-        write_csv(run.history, [{"step": 0, "seconds": 0}])
+        if is_chief:
+            write_csv(run.history, [{"step": 0, "seconds": 0}])
         return
-    model = task.training_model
-    model.compile(optimizer=optimizer(settings, model))
-    model.optimizer.build(model.trainable_variables)
-    # `variables` holds the random layers' counters, which a Keras weights file leaves out.
-    variables = [
-        *model.trainable_variables,
-        *model.non_trainable_variables,
-        *model.optimizer.variables,
-    ]
-    position, best = _restore(run.checkpoint, variables)
+    stepper = Stepper(task, settings, cluster())
+    position, best = (
+        checkpoint.restore(run.checkpoint, stepper.variables) if is_chief else (Position(), [])
+    )
+    _share_state(position, stepper)
     if position.step:
         notice(f"Resuming at step {position.step} of {settings.steps}.")
 
     rounds = settings.validations
     validated = {math.ceil(settings.steps * (index + 1) / rounds) for index in range(rounds)}
-    stops = validated | set(range(0, settings.steps, CHECKPOINT_STEPS))
+    saved = started = time.monotonic()
     with progress_bar("Training", settings.steps, position.step) as advance:
-        ticker = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: advance())
-        for stop in sorted(stop for stop in stops if stop > position.step):
+        for loss in stepper.losses(range(position.step, settings.steps)):
+            _count_step(position, loss, time.monotonic() - started)
+            advance()
+            is_due = position.step in validated
+            if is_chief and is_due:
+                stepper.update_task()
+                if _validate(task, position):
+                    best = task.training_model.get_weights()
+            if is_chief and (is_due or time.monotonic() - saved > CHECKPOINT_SECONDS):
+                checkpoint.save(run.checkpoint, position, stepper.variables, best)
+                _write_history(run, position)
+                saved = time.monotonic()
             started = time.monotonic()
-            position.loss_sum += _fit_steps(task, range(position.step, stop), ticker)
-            position.step = stop
-            position.seconds += time.monotonic() - started
-            if stop in validated and _validate(task, position):
-                best = model.get_weights()
-            _save(run.checkpoint, position, variables, best)
-            _write_history(run, position)
-    _write_history(run, position)
-    model.set_weights(best)
+    stepper.update_task()
+    if is_chief:
+        _write_history(run, position)
+        task.training_model.set_weights(best)
 
 
-def _fit_steps(task: Task, steps: range, callback: keras.callbacks.Callback) -> float:
-    """Returns the sum of the steps' losses."""
-    data = batches(task.batch, steps, keras.backend.backend())
-    fitted = task.training_model.fit(
-        data, steps_per_epoch=len(steps), shuffle=False, verbose=0, callbacks=[callback]
-    )
-    loss = fitted.history["loss"][0]
+def _share_state(position: Position, stepper: Stepper) -> None:
+    """Other machines start from the chief's state, so they need not see its checkpoint."""
+    if cluster().machines > 1:
+        position.step = int(cluster().chiefs(position.step))
+        for variable in stepper.variables:
+            variable.assign(cluster().chiefs(variable.numpy()))
+
+
+def _count_step(position: Position, loss: float, seconds: float) -> None:
+    position.step += 1
+    position.loss_sum += loss
+    position.seconds += seconds
     if not math.isfinite(loss):
         raise FundusError(
-            f"The loss became {loss} between steps {steps.start} and {steps.stop}. "
-            "Start a new run with a lower learning_rate."
+            f"The loss became {loss} at step {position.step}. Start a new run with a lower "
+            "learning_rate."
         )
-    return loss * len(steps)
 
 
-def _validate(task: Task, position: _Position) -> bool:
+def _validate(task: Task, position: Position) -> bool:
     """Adds a row to the history, and returns whether it is the best so far."""
     since = position.history[-1]["step"] if position.history else 0
     figures = {"loss": position.loss_sum / (position.step - since)}
     figures |= {f"validation_{name}": value for name, value in task.validate().items()}
     notice(f"Step {position.step}: " + ", ".join(f"{k} {v:.4f}" for k, v in figures.items()))
     watched = f"validation_{task.monitor}"
-    is_best = all(figures[watched] >= row[watched] for row in position.history)
+    # An undefined figure beats nothing, and is beaten by anything.
+    earlier = [row[watched] for row in position.history if not math.isnan(row[watched])]
+    is_best = all(figures[watched] >= value for value in earlier)
     position.history.append(
         {"step": position.step, "seconds": round(position.seconds, 1), **figures}
     )
@@ -98,26 +93,11 @@ def _validate(task: Task, position: _Position) -> bool:
     return is_best
 
 
-def _write_history(run: RunFolder, position: _Position) -> None:
-    if position.history:
-        write_csv(run.history, position.history)
+def _write_history(run: RunFolder, position: Position) -> None:
+    if not position.history:
+        return
+    write_csv(run.history, position.history)
+    if keras.backend.backend() == "tensorflow":
+        from fundus_tf.training.tensorboard_log import write_events
 
-
-def _save(path: Path, position: _Position, variables: list[Any], best: list[np.ndarray]) -> None:
-    arrays = [variable.numpy() for variable in variables] + best
-    with written_aside(path) as draft:
-        np.savez(draft, *arrays, position=json.dumps(asdict(position)))
-
-
-def _restore(path: Path, variables: list[Any]) -> tuple[_Position, list[np.ndarray]]:
-    if not path.exists():
-        return _Position(), []
-    with np.load(path) as stored:
-        arrays = [stored[f"arr_{index}"] for index in range(len(stored) - 1)]
-        position = _Position(**json.loads(stored["position"].item()))
-    current, best = arrays[: len(variables)], arrays[len(variables) :]
-    if [array.shape for array in current] != [tuple(variable.shape) for variable in variables]:
-        raise FundusError(f"{path} is of another network than this one. Choose another --out.")
-    for variable, array in zip(variables, current, strict=True):
-        variable.assign(array)
-    return position, best
+        write_events(run.tensorboard, position.history)

@@ -67,17 +67,16 @@ class VesselTask:
     def prepare(self, training: Sequence[Sample], validation: Sequence[Sample]) -> None:
         size, copies = self.settings.frame_size, 1 + self.settings.degraded_copies
         # Enhancement has no weights, so it is done once. The file keeps memory use bounded.
-        with tempfile.TemporaryFile() as file:
-            shape = (len(training), copies, size, size, self.channels + 1)
-            self.images = np.memmap(file, "float16", "w+", shape=shape)
-        with progress_bar("Preparing", len(training)) as advance:
+        with tempfile.TemporaryFile() as file, progress_bar("Preparing", len(training)) as advance:
             for index, sample in enumerate(training):
-                for copy, (pixels, label) in enumerate(self._copies(sample, index)):
+                for pixels, label in self._copies(sample, index):
                     enhanced = self.enhance.predict_on_batch(pixels[None].astype("float32"))[0]
-                    self.images[index, copy] = np.dstack(
-                        [enhanced, widened(label, self.settings.widen)]
-                    )
+                    stacked = np.dstack([enhanced, widened(label, self.settings.widen)])
+                    file.write(stacked.astype("float16").tobytes())
                 advance()
+            file.flush()
+            shape = (len(training) * copies, size, size, self.channels + 1)
+            self.images = np.memmap(file, "float16", "r", shape=shape)
         frames = [cached_frame(sample.image, size) for sample in validation]
         self.validation = [
             (frame, read_truth(sample, frame.field))
@@ -96,9 +95,10 @@ class VesselTask:
                 yield degrade(large.pixels, label, s.frame_size, random)
 
     def batch(self, step: int) -> Batch:
-        images = self.images.reshape(-1, *self.images.shape[2:])
         count = self.settings.batch_size // self.settings.patches_per_image
-        return {"images": images[batch_indices(self.settings.seed, step, count, len(images))]}
+        return {
+            "images": self.images[batch_indices(self.settings.seed, step, count, len(self.images))]
+        }
 
     def validate(self) -> dict[str, float]:
         histogram = self._validation_histogram(self.whole_image_model)

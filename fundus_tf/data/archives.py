@@ -1,0 +1,59 @@
+"""Unpacks a data set's zip archive into the cache, once."""
+
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+
+import filelock
+
+from fundus_tf.data.cache import private_cache
+from fundus_tf.data.digests import file_digest
+from fundus_tf.errors import FundusError
+from fundus_tf.files import DRAFT_PREFIX, remove, written_aside
+from fundus_tf.progress import notice
+
+MAX_FILES = 1_000_000
+# Photographs hardly compress. Only an archive of bare masks comes near this.
+_MAX_GROWTH, _ALWAYS_ALLOWED_BYTES = 50, 2**30
+
+
+def unpacked(archive: Path) -> Path:
+    """The folder with the archive's files, and with those of the archives directly inside it."""
+    folder = private_cache("archives") / file_digest(archive)[:32] / archive.stem.lstrip(".")
+    folder.parent.mkdir(exist_ok=True)
+    with filelock.FileLock(folder.parent / ".lock"):
+        if not folder.exists():
+            notice(f"Unpacking {archive} into {folder}.")
+            for left_over in folder.parent.glob(f"{DRAFT_PREFIX}*"):
+                remove(left_over)
+            allowed = max(_MAX_GROWTH * archive.stat().st_size, _ALWAYS_ALLOWED_BYTES)
+            with written_aside(folder) as draft:
+                allowed -= _unpack(archive, draft, allowed, archive)
+                for inner in sorted(draft.rglob("[!.]*.[zZ][iI][pP]")):
+                    allowed -= _unpack(inner, inner.with_suffix(""), allowed, archive)
+                    inner.unlink()
+    return folder
+
+
+def _unpack(archive: Path, folder: Path, allowed: int, named: Path) -> int:
+    """Returns the bytes written. `zipfile` keeps every member inside `folder`."""
+    folder.mkdir(exist_ok=True)
+    try:
+        with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:
+            size = sum(member.file_size for member in opened.infolist())
+            if size > allowed or len(opened.infolist()) > MAX_FILES:
+                raise FundusError(
+                    f"{named} unpacks to over {_MAX_GROWTH} times its size or {MAX_FILES:,} files."
+                )
+            if size > shutil.disk_usage(folder).free:
+                raise FundusError(
+                    f"{named} needs {size / 1e9:.1f} GB in the cache. Point FUNDUS_TF_CACHE at a "
+                    "disk with room."
+                )
+            opened.extractall(folder)
+    except UnicodeDecodeError:
+        raise FundusError(f"{named} has file names that are not UTF-8. Unpack it first.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise FundusError(f"{named} cannot be unpacked: {error}") from None
+    return size

@@ -1,0 +1,142 @@
+"""`fundus-tf check`: what a data set holds, and what in it would spoil a training."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+from fundus_tf import runtime
+from fundus_tf.data.audit import Audit, shortcuts
+from fundus_tf.data.cache import private_cache, read_frame
+from fundus_tf.data.catalogue import list_data, recognise
+from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
+from fundus_tf.data.digests import file_digest, shuffled_place
+from fundus_tf.data.listing import folded
+from fundus_tf.data.targets import DERIVED
+from fundus_tf.errors import FundusError
+from fundus_tf.evaluation.contact_sheet import write_contact_sheet
+from fundus_tf.evaluation.tables import markdown_table
+
+_FRAME_SIZE = 256
+_SHOWN = 10
+Findings = dict[str, Any]
+
+
+def check(data: Path, out: Path | None) -> Findings:
+    sheet = _sheet_path(data, out)
+    listing = list_data(data)
+    samples = [sample for found in recognise(listing).values() for sample in found] or [
+        Sample(OWN, str(path), path, str(path), UNSPLIT) for path in listing.pictures
+    ]
+    if not samples:
+        raise FundusError(f"{data} holds no photographs.")
+    runtime.start()
+    audit = Audit.of(samples, _FRAME_SIZE, read_frame)
+    used = {path for s in samples for path in (s.image, s.field_mask, *s.masks.values())}
+    targets = list(dict.fromkeys(t for sample in samples for t in sample.labels))
+    targets = [target for target in targets if target not in DERIVED] or targets
+    findings = {
+        "datasets": list(dict.fromkeys(sample.dataset for sample in samples)),
+        "n": len(samples),
+        "splits": dict(Counter(sample.split for sample in samples)),
+        "counts": {target: _counts(samples, target) for target in targets},
+        "unreadable": list(audit.unreadable.values()),
+        "missing": listing.missing,
+        "unlabelled": [str(path) for path in listing.pictures if path not in used],
+        "patients_in_several_splits": _straddling(samples),
+        "duplicates": [_duplicate(samples[a], samples[b]) for a, b in audit.pairs],
+        "shortcuts": [found for t in targets for found in shortcuts(samples, audit, t)],
+        "contact_sheet": str(sheet),
+    }
+    write_contact_sheet(sheet, _strips(samples, audit, targets[:1]))
+    return findings
+
+
+def _sheet_path(data: Path, out: Path | None) -> Path:
+    """Never inside the data, where it would become one of the photographs."""
+    if out is None:
+        return private_cache("checks") / f"{shuffled_place(str(data.resolve())).hex()[:16]}.jpg"
+    if out.resolve().is_relative_to(data.resolve()):
+        raise FundusError(f"{out} is inside {data}. Choose another --out.")
+    return out / "contact_sheet.jpg"
+
+
+def _counts(samples: Sequence[Sample], target: str) -> dict[str, dict[str, int]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for sample in samples:
+        if target in sample.labels:
+            counts[folded(sample.labels[target])][sample.split] += 1
+    return {label: dict(counts[label]) for label in sorted(counts)}
+
+
+def _straddling(samples: Sequence[Sample]) -> list[dict[str, Any]]:
+    splits = defaultdict(set)
+    for sample in samples:
+        splits[sample.dataset, sample.patient].add(sample.split)
+    return [{"patient": k[1], "splits": sorted(v)} for k, v in splits.items() if len(v) > 1]
+
+
+def _duplicate(one: Sample, other: Sample) -> dict[str, Any]:
+    shared = one.labels.keys() & other.labels.keys()
+    return {
+        "images": [str(one.image), str(other.image)],
+        "names": [one.name, other.name],
+        "splits": [one.split, other.split],
+        "labels": [one.labels, other.labels],
+        "exact": file_digest(one.image) == file_digest(other.image),
+        "same_patient": one.group == other.group,
+        "conflicting_labels": any(folded(one.labels[t]) != folded(other.labels[t]) for t in shared),
+    }
+
+
+def _strips(
+    samples: Sequence[Sample], audit: Audit, targets: Sequence[str]
+) -> list[tuple[str, list[Sample]]]:
+    """A strip of each class, then the duplicates in pairs, those of two patients first."""
+    classes: dict[Hashable, list[Sample]] = defaultdict(list)
+    for sample in sorted((samples[i] for i in audit.shapes), key=lambda s: shuffled_place(s.name)):
+        label = "".join(f"{t} {folded(sample.labels[t])}" for t in targets if t in sample.labels)
+        classes[label or "photographs"].append(sample)
+    pairs = sorted(audit.pairs, key=lambda pair: samples[pair[0]].group == samples[pair[1]].group)
+    twins = [samples[index] for pair in pairs[:12] for index in pair]
+    strips = [(f"{label} ({len(found)})", found) for label, found in sorted(classes.items())[:20]]
+    return strips + [("duplicates, in pairs", twins[i : i + 8]) for i in range(0, len(twins), 8)]
+
+
+def findings_text(findings: Findings) -> str:
+    splits = findings["splits"]
+    sizes = ", ".join(f"{count} {split}" for split, count in splits.items())
+    parts = [f"{' + '.join(findings['datasets'])}: {findings['n']} photographs ({sizes})."]
+    for target, counts in findings["counts"].items():
+        rows = [[label, *(str(n.get(s, 0)) for s in splits)] for label, n in counts.items()]
+        parts.append(markdown_table([[target, *splits], *rows]))
+    straddling = findings["patients_in_several_splits"]
+    lists = {
+        "Unreadable": findings["unreadable"],
+        "Missing": findings["missing"],
+        "Without a label": findings["unlabelled"],
+        "Patients in several splits": [
+            f"{x['patient']}: {', '.join(x['splits'])}" for x in straddling
+        ],
+        "Duplicates": [
+            _duplicate_text(pair)
+            for pair in sorted(findings["duplicates"], key=lambda x: x["same_patient"])
+        ],
+        "Shortcuts to the class": [shortcut["text"] for shortcut in findings["shortcuts"]],
+    }
+    lines = []
+    for title, entries in lists.items():
+        lines += [f"{title}: {len(entries) or 'none'}", *(f"  {x}" for x in entries[:_SHOWN])]
+        lines += ["  ... (--json lists all)"] * (len(entries) > _SHOWN)
+    return "\n\n".join([*parts, "\n".join(lines), f"Contact sheet: {findings['contact_sheet']}"])
+
+
+def _duplicate_text(pair: dict[str, Any]) -> str:
+    notes = ["exact" if pair["exact"] else "near"] + ["one patient"] * pair["same_patient"]
+    if len(set(pair["splits"])) > 1:
+        notes.append(f"ACROSS {' and '.join(pair['splits'])}")
+    if pair["conflicting_labels"]:
+        one, other = pair["labels"]
+        target = next(t for t in one if t in other and folded(one[t]) != folded(other[t]))
+        notes.append(f"CONFLICTING labels {one[target]} and {other[target]}")
+    return f"{' = '.join(pair['names'])} ({', '.join(notes)})"

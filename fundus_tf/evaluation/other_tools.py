@@ -1,0 +1,175 @@
+"""Scores what another tool predicted, on the same images and by the same rules as our models."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePath, PureWindowsPath
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from fundus_tf.data.cache import read_frame
+from fundus_tf.data.catalogue import list_data, read_datasets, recognise
+from fundus_tf.data.classes import find_classes, spelled_as
+from fundus_tf.data.datasets import Sample, naming
+from fundus_tf.data.listing import Listing, folded, most_alike, name_stem
+from fundus_tf.data.own_sets import IMAGE_COLUMNS, LABEL_COLUMNS
+from fundus_tf.data.photographs import bare_stem, read_map
+from fundus_tf.data.splits import SplitRule
+from fundus_tf.data.tables import Row, column_key
+from fundus_tf.data.targets import CLASSES, VESSELS
+from fundus_tf.errors import FundusError
+from fundus_tf.evaluation.class_metrics import score_answer
+from fundus_tf.evaluation.evaluator import choose_split, report_on
+from fundus_tf.evaluation.report import Report, replacing
+from fundus_tf.evaluation.scores import Scores
+from fundus_tf.evaluation.vessel_scoring import score_vessels
+from fundus_tf.progress import notice
+
+Answer = TypeVar("Answer")
+_ANSWER_COLUMNS = ("prediction", "predicted", *LABEL_COLUMNS)
+_MAP_ENDING = r"[ _.-](vessels?|probability|prob|mask|pred(iction)?|seg(mentation)?|out(put)?)$"
+
+
+class _Answers(Generic[Answer]):
+    """Finds a photograph's answer by its stem, and among namesakes by its folders."""
+
+    def __init__(self, named: Sequence[tuple[PurePath, Answer]]) -> None:
+        self.by_stem: dict[str, dict[PurePath, Answer]] = defaultdict(dict)
+        for path, answer in named:
+            if self.by_stem[folded(name_stem(path.name))].setdefault(path, answer) != answer:
+                raise FundusError(f"There are two predictions for {path.as_posix()}.")
+
+    def of(self, sample: Sample) -> Answer | None:
+        namesakes = self.by_stem.get(folded(bare_stem(sample.image)), {})
+        found = most_alike(list(namesakes), sample.image.absolute())
+        if len(found) > 1:
+            one, other = (path.as_posix() for path in found[:2])
+            raise FundusError(f"The prediction for {sample.image} may be {one} or {other}.")
+        return namesakes[found[0]] if found else None
+
+
+def evaluate_predictions(
+    predictions: Path, data: Sequence[Path], split: str | None, observer: int, out: Path | None
+) -> Report:
+    """`predictions` holds a table of classes, or a vessel map for each photograph."""
+    listing = list_data(predictions)
+    rows = list(listing.rows(IMAGE_COLUMNS))
+    targets = _targets(data)
+    with replacing(out):
+        if not targets:
+            return _vessels(listing, rows, data, split, observer, out)
+        if not rows:
+            raise FundusError(f"{predictions} holds no table with an image column.")
+        return _classes(rows, targets, data, split, out)
+
+
+def _targets(data: Sequence[Path]) -> list[str]:
+    """What the first data set has class labels for."""
+    sets = recognise(list_data(data[0])).values() if data else []
+    return list(dict.fromkeys(t for samples in sets for s in samples for t in s.labels))
+
+
+def _image_of(row: Row) -> PurePath:
+    return PureWindowsPath(row.first_of(IMAGE_COLUMNS))
+
+
+def _vessels(
+    listing: Listing,
+    rows: Sequence[Row],
+    data: Sequence[Path],
+    split: str | None,
+    observer: int,
+    out: Path | None,
+) -> Report:
+    named: list[tuple[PurePath, tuple[Path, Path]]] = [
+        (
+            _image_of(r),
+            (r.table.parent / r["mask"], r.table.parent / (r["probability"] or r["mask"])),
+        )
+        for r in rows
+        if r["mask"]
+    ] or [
+        (
+            path.with_name(re.sub(_MAP_ENDING, "", bare_stem(path), flags=re.I) + ".png"),
+            (path, path),
+        )
+        for path in listing.pictures
+    ]
+    answers = _Answers(named)
+    name, chosen = choose_split(SplitRule().apply(read_datasets(data)), split, observer)
+
+    def score(sample: Sample) -> Scores | str:
+        if not (paths := answers.of(sample)):
+            return f"{sample.image}: no prediction of this name."
+        try:
+            field = read_frame(sample.image, 256).field
+            mask, probability = (_map(sample, path, field.shape) for path in paths)
+        except FundusError as error:
+            return str(error)
+        return score_vessels(sample, field, probability, mask > 0.5, observer, out)
+
+    protocol = {"task": VESSELS, "split": name, "observer": observer, "parameters": None}
+    return report_on(chosen, score, protocol, out)
+
+
+def _map(sample: Sample, path: Path, shape: tuple[int, int]) -> np.ndarray:
+    with naming(path):
+        return sample.of_its_size(read_map(path), path, shape)
+
+
+def _classes(
+    rows: Sequence[Row],
+    targets: Sequence[str],
+    data: Sequence[Path],
+    split: str | None,
+    out: Path | None,
+) -> Report:
+    rows = [row for row in rows if row["status"] in ("", "ok")]
+    target = _asked_target(rows, targets)
+    samples = SplitRule().apply(read_datasets(data, (), target))
+    classes = find_classes(samples, target, _labels_said(rows))
+    name, chosen = choose_split(spelled_as(classes, samples, target), split, 1, target)
+    answers = _Answers([(_image_of(row), _probabilities(row, classes)) for row in rows])
+    if all(max(p) == 1 for each in answers.by_stem.values() for p in each.values()):
+        notice("These predictions have no probabilities, so areas and ece say little.")
+
+    def score(sample: Sample) -> Scores | str:
+        if not (p := answers.of(sample)):
+            return f"{sample.image}: no prediction of this name."
+        return score_answer(sample, sample.labels[target], classes, np.array(p))
+
+    protocol = {"task": target, "split": name, "observer": 1, "parameters": None}
+    return report_on(chosen, score, protocol, out)
+
+
+def _labels_said(rows: Sequence[Row]) -> set[str]:
+    return {row.first_of(_ANSWER_COLUMNS) for row in rows} - {""}
+
+
+def _asked_target(rows: Sequence[Row], targets: Sequence[str]) -> str:
+    """Of the questions that the data have labels for, the one that the table answers."""
+    said = set(map(folded, _labels_said(rows)))
+    for target in (t for t in (*targets, *CLASSES) if t in CLASSES):
+        has_columns = all(f"p_{name}" in row for row in rows[:1] for name in CLASSES[target])
+        if has_columns or (said and said <= set(CLASSES[target])):
+            return target
+    return next((target for target in targets if target in CLASSES), "disease")
+
+
+def _probabilities(row: Row, classes: Sequence[str]) -> tuple[float, ...]:
+    columns = [f"p_{name}" for name in classes]
+    if not any(column in row for column in columns):
+        label = folded(row.first_of(_ANSWER_COLUMNS))
+        if label not in map(folded, classes):
+            raise row.error(f"it needs {', '.join(columns)}, or one of those classes as its label")
+        return tuple(float(folded(name) == label) for name in classes)
+    if len(set(map(column_key, columns))) < len(columns):
+        raise row.error("two classes differ only in punctuation, so their columns look the same")
+    try:
+        p = np.array([float(row[column].replace(",", ".")) for column in columns])
+    except ValueError:
+        raise row.error(f"each of {', '.join(columns)} must be a number") from None
+    if not (p.min() >= 0 and abs(p.sum() - 1) < 0.02):
+        raise row.error(f"{', '.join(columns)} must be probabilities that add up to 1")
+    return tuple(p / p.sum())

@@ -1,0 +1,283 @@
+"""A clinic's export, in each form that it may come in."""
+
+import json
+import shutil
+import zipfile
+from collections import Counter
+
+import numpy as np
+import openpyxl
+import pytest
+from drawings import draw_fundus, draw_graded, save
+from PIL import Image
+
+import fundus_tf
+from fundus_tf import FundusError
+from fundus_tf.data.catalogue import read_datasets
+from fundus_tf.data.classes import find_classes
+from fundus_tf.data.splits import SplitRule
+from fundus_tf.files import read_csv
+
+NAMES = ("=healthy", "Späte, schwere")
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    return folder
+
+
+def read(path, target="dr"):
+    return {
+        s.name: (s.labels.get(target) or s.masks[1].name, s.patient, s.split)
+        for s in read_datasets([path], (), target)
+    }
+
+
+def zipped(folder, archive):
+    return type(archive)(
+        shutil.make_archive(archive.with_suffix(""), "zip", folder.parent, folder.name)
+    )
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "clinic"
+    for seed in range(60):
+        patient, eye = divmod(seed, 2)
+        name = f"{NAMES[patient % 2]}/眼 {patient}_{('left', 'right')[eye]}.png"
+        save(folder / name, draw_graded(seed, 4 * (patient % 2)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def own_run(clinic, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs")
+    return fundus_tf.train(
+        "melcnet-odir",
+        zipped(clinic, out / "a.zip"),
+        preset="smoke",
+        settings={"network": "pretrained"},
+        out=out / "run",
+    )
+
+
+def test_folders_in_an_archive_train_with_their_own_class_names(own_run, clinic, cli, tmp_path):
+    assert json.loads((own_run / "recipe.json").read_text())["settings"]["classes"] == list(NAMES)
+    assert fundus_tf.load(own_run).description.classes == NAMES
+    rows = read_csv(own_run / "splits.csv")
+    assert len({(row["patient"], row["split"]) for row in rows}) == 30
+    assert {row["split"] for row in rows} == {"train", "validation", "test"}
+    assert (
+        json.loads((own_run / "evaluation/metrics.json").read_text())["metrics"]["accuracy"][
+            "value"
+        ]
+        > 0.8
+    )
+    cli("predict", clinic / NAMES[0], "--weights", own_run, "--out", tmp_path)
+    assert read_csv(tmp_path / "predictions.csv")[0]["label"] == "'=healthy"
+
+
+def test_the_trained_set_is_known_by_content_and_any_other_is_all_test(own_run, clinic, tmp_path):
+    held_out = sum(row["split"] == "test" for row in read_csv(own_run / "splits.csv"))
+    assert (
+        fundus_tf.evaluate(own_run, shutil.copytree(clinic, tmp_path / "renamed"))["n"] == held_out
+    )
+    for seed in range(6):
+        save(
+            tmp_path / "clinic" / NAMES[seed % 2].upper() / f"{seed}.png",
+            draw_graded(900 + seed, 0),
+        )
+    assert fundus_tf.evaluate(own_run, tmp_path / "clinic")["n"] == 6
+    save(tmp_path / "clinic/other/7.png", draw_graded(7, 0))
+    with pytest.raises(FundusError, match="'other', which is none of the model's classes"):
+        fundus_tf.evaluate(own_run, tmp_path / "clinic")
+
+
+def test_our_own_predictions_score_as_the_weights_do(own_run, clinic, drive, run, cli, tmp_path):
+    for weights, data, split, figure in (
+        (own_run, clinic, "all", "roc_auc"),
+        (run, drive, "test", "f1"),
+    ):
+        out = tmp_path / split
+        photographs = data if data == clinic else data / "test/images"
+        cli("predict", photographs, "--weights", weights, "--probability", "--out", out)
+        result = cli("evaluate", "--predictions", out, "--data", data, "--split", split, "--json")
+        expected = fundus_tf.evaluate(weights, data, split=split)["metrics"]
+        for name in (figure, "accuracy"):
+            found = json.loads(result.stdout)["metrics"][name]["value"]
+            assert found == pytest.approx(expected[name]["value"], abs=1e-6)
+
+
+def test_another_tools_masks_and_labels_are_scored(drive, deepdrid, cli, tmp_path):
+    for number in (1, 2):
+        save(tmp_path / f"masks/{number:02}_test_pred.png", draw_fundus(number)[1].astype("uint8"))
+    result = cli("evaluate", "--predictions", tmp_path / "masks", "--data", drive, "--json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["failed"], report["metrics"]["f1"]["value"]) == (
+        1,
+        ["DRIVE/03_test"],
+        1,
+    )
+
+    lines = [f"{p}_{eye}1.jpg;{p % 5}.0" for p in range(301, 313) for eye in "lr"]
+    (tmp_path / "grades.csv").write_text("\n".join(["File;Prediction", *lines]))
+    report = fundus_tf.evaluate(data=deepdrid, predictions=tmp_path / "grades.csv")
+    assert (report["task"], report["n"], report["metrics"]["qwk"]["value"]) == ("dr", 24, 1)
+
+
+def test_tables_workbooks_and_folders_agree(tmp_path):
+    expected = {
+        "train/mild/7_OD.jpg": ("mild", "7", "train"),
+        "val/none/8_OS.JPG": ("none", "8", "validation"),
+        "test/none/7_OD.jpg": ("none", "7", "test"),
+    }
+    touch(tmp_path, *expected, "train/mild/.DS_Store", "train/mild/Thumbs.db", "__MACOSX/a/b.jpg")
+    assert read(tmp_path) == expected
+    rows = [["Clinic export"], [], [" File Name", "Grade", "Patient ID", "SPLIT"]]
+    rows += [["mild\\7_od", "mild", 7.0, "Training"], ["8_OS.jpg", "none", 8, "val"], []]
+    rows += [["C:\\export\\test\\none\\7_OD.jpg", "none", "7", "Test "]]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "labels.xlsx")
+    assert read(tmp_path) == expected
+    (tmp_path / "other.csv").write_text("image,label\n8_OS,x")
+    assert read(tmp_path / "labels.xlsx") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,label\n1,x", r"row 2: 1 may be .*a/1\.jpg or .*b/1\.jpg"),
+        ("image,label\n2,", "row 2: the label is empty"),
+        ("image,label,split\n\n2,x,holdout", "row 3: the split must be"),
+        ("image,label,patient\n2,x,", "row 2: the patient is empty"),
+        ("image,grade,quality\n2,0,good", "row 2: grade and quality differ"),
+        ("image,label\n2,sp\xe4t", "row 2: label is not UTF-8"),
+        ("image,label\nb/2.jpg,x", "none of their photographs"),
+        ("photo id,finding\n2,x", "no header with"),
+    ],
+)
+def test_an_ambiguous_table_names_the_row_and_the_cause(tmp_path, text, message):
+    (touch(tmp_path, "a/1.jpg", "b/1.jpg", "a/2.jpg") / "labels.csv").write_bytes(
+        text.encode("latin-1")
+    )
+    with pytest.raises(FundusError, match=message):
+        read(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [("images/{}.jpg", "masks/{}.png"), ("{}.jpg", "{}_mask.png"), ("img/{}.tif", "GT/{}_gt.tif")],
+)
+def test_photographs_find_their_masks(tmp_path, image, mask):
+    touch(tmp_path, *(name.format(key) for key in ("a", "b") for name in (image, mask)))
+    expected = {image.format(k): (mask.format(k).rpartition("/")[2], k, "unsplit") for k in "ab"}
+    assert read(tmp_path, "vessels") == expected
+    lines = [f"{image.format(key)},{mask.format(key)}" for key in "ab"]
+    (tmp_path / "pairs.csv").write_text("\n".join(["image,mask", *lines]))
+    assert read(tmp_path, "vessels") == expected
+
+
+def test_a_vessel_recipe_trains_on_images_with_masks(tmp_path):
+    for seed in range(8):
+        pixels, vessels, _ = draw_fundus(seed)
+        part = tmp_path / "data" / ("test" if seed < 2 else "train")
+        save(part / f"images/{seed}.png", pixels)
+        save(part / f"masks/{seed}.png", vessels[..., None] * np.uint8([255, 0, 0]))
+    run = fundus_tf.train(
+        "rcar-drive",
+        tmp_path / "data",
+        preset="smoke",
+        settings={"batch_norm": True},
+        out=tmp_path / "run",
+    )
+    report = json.loads((run / "evaluation/metrics.json").read_text())
+    assert (report["n"], report["metrics"]["f1"]["value"] > 0.7) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        ("4 0 2 1", "0 1 2 3 4"),
+        ("1 0", "0 1"),
+        ("g10 g2 G2 g1", "g1 G2 g10"),
+    ],
+)
+def test_classes_have_a_fixed_order(tmp_path, labels, classes):
+    touch(tmp_path, *(f"{n}.jpg" for n in range(4)))
+    lines = [f"{n},{label}" for n, label in enumerate(labels.split())]
+    (tmp_path / "a.csv").write_text("\n".join(["image,label", *lines]))
+    assert find_classes(read_datasets([tmp_path], (), "dr"), "dr") == tuple(classes.split())
+
+
+def test_more_data_move_no_patient_into_the_test_split(tmp_path):
+    def tested(count):
+        samples = read_datasets(
+            [touch(tmp_path, *(f"{n % 2}/{n}.jpg" for n in range(count)))], (), "dr"
+        )
+        return {s.name: s.split == "test" for s in SplitRule(("own",)).apply(samples)}
+
+    before, after = tested(100), tested(200)
+    assert before.items() <= after.items()
+    assert 25 < Counter(after.values())[True] < 55
+
+
+def test_archives_stay_in_their_folder_and_bombs_are_refused(drive, tmp_path, monkeypatch):
+    inner = zipped(drive, tmp_path / "inner.zip")
+    with zipfile.ZipFile(tmp_path / "outer.zip", "w") as archive:
+        archive.write(inner, "../../inner.zip")
+    assert len(read_datasets([tmp_path / "outer.zip"])) == 8
+    monkeypatch.setattr("fundus_tf.data.archives._ALWAYS_ALLOWED_BYTES", 0)
+    with zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.jpg", bytes(10**6))
+    (tmp_path / "cut.zip").write_bytes(inner.read_bytes()[:999])
+    for name, message in (("bomb.zip", "50 times its size"), ("cut.zip", "cannot be unpacked")):
+        with pytest.raises(FundusError, match=message):
+            read_datasets([tmp_path / name])
+
+
+def test_check_finds_every_planted_fault(tmp_path, cli):
+    data, lines = tmp_path / "data", ["image,label,patient,split"]
+    for n in range(16):
+        picture = Image.fromarray(draw_graded(n, 0)).resize((264, 240) if n % 2 else (176, 160))
+        save(data / f"{n}.png", np.asarray(picture))
+        lines.append(f"{n},{'ab'[n % 2]},{n % 15},{'test' if n > 11 else 'train'}")
+    shutil.copyfile(data / "2.png", data / "copy.png")
+    Image.open(data / "13.png").save(data / "again.jpg", quality=85)
+    touch(data, "broken.png", "stray.png")
+    lines += ["copy,a,20,train", "again,a,21,train", "broken,a,22,train", "gone,a,23,train"]
+    (data / "labels.csv").write_text("\n".join(lines))
+    before = set(data.iterdir())
+
+    result = cli("check", data, "--json")
+    found = json.loads(result.stdout)
+    assert (result.exit_code, set(data.iterdir())) == (1, before)
+    assert found["counts"] == {
+        "class": {"a": {"train": 9, "test": 2}, "b": {"train": 6, "test": 2}}
+    }
+    assert [len(found[key]) for key in ("unreadable", "missing", "unlabelled")] == [1, 1, 1]
+    assert found["patients_in_several_splits"] == [{"patient": "0", "splits": ["test", "train"]}]
+    assert [(x["names"], x["exact"], x["conflicting_labels"]) for x in found["duplicates"]] == [
+        (["13.png", "again.jpg"], False, True),
+        (["2.png", "copy.png"], True, False),
+    ]
+    assert {(x["class"], x["by"]) for x in found["shortcuts"]} == {
+        ("a", "image size"),
+        ("b", "image size"),
+    }
+    assert Image.open(found["contact_sheet"]).height == 3 * 200
+    assert "ACROSS test and train, CONFLICTING labels b and a" in cli("check", data).stdout
+
+
+@pytest.mark.real_data
+def test_check_finds_idrids_six_repeated_photographs(real_data):
+    pairs = [pair for pair in fundus_tf.check(real_data / "IDRiD")["duplicates"] if pair["exact"]]
+    assert {tuple(name[-3:] for name in pair["names"]) for pair in pairs} == {
+        *(("021", "391"), ("028", "327"), ("045", "333"), ("073", "375"), ("079", "279")),
+        ("064", "118"),
+    }
+    (leak,) = (pair for pair in pairs if "test" in pair["splits"])
+    assert leak["conflicting_labels"]
