@@ -1,7 +1,5 @@
 """Ordinary classifiers: the papers' comparison networks, and a head on a pretrained backbone."""
 
-from functools import partial
-
 import keras
 from keras import applications
 
@@ -12,7 +10,7 @@ from fundus_tf.models.classifier import NETWORK, Classifier, class_layer
 # Each takes 0-255 pixels: all but ResNet-50 rescale for themselves.
 STOCK_NETWORKS = {
     "resnet50": applications.ResNet50,
-    "mobilenet-v3": partial(applications.MobileNetV3Large, dropout_rate=0),
+    "mobilenet-v3": applications.MobileNetV3Large,
     "efficientnet-b0": applications.EfficientNetB0,
     "efficientnet-v2": applications.EfficientNetV2S,
 }

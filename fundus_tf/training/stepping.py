@@ -1,6 +1,6 @@
 """Takes optimiser steps: on one device or many, in single or mixed precision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -39,6 +39,11 @@ class Stepper:
             self.optimizer.build(self.model.trainable_variables)
         own = [*self.model.trainable_variables, *self.model.non_trainable_variables]
         self.variables = [*own, *self.optimizer.variables]
+
+    def share(self, variables: Sequence[Any]) -> None:
+        """Gives every replica the first one's values. All machines must call this together."""
+        for variable in variables if self.cluster.strategy else ():
+            variable.assign(self.cluster.chiefs(variable.numpy()))
 
     def update_task(self) -> None:
         if self.model is not self.task.training_model:
@@ -112,7 +117,7 @@ def is_mixed(settings: Settings) -> bool:
 def _copy(model: keras.Model, mixed: bool) -> keras.Model:
     def copy_layer(layer: Any) -> Any:
         config = layer.get_config()
-        if mixed and type(layer).__name__ in _BULK:
+        if mixed and isinstance(layer, keras.Layer) and type(layer).__name__ in _BULK:
             config["dtype"] = "mixed_bfloat16"
         return type(layer).from_config(config)
 

@@ -30,7 +30,9 @@ def fit(task: Task, settings: Settings, run: RunFolder) -> None:
     position, best = (
         checkpoint.restore(run.checkpoint, stepper.variables) if is_chief else (Position(), [])
     )
-    _share_state(position, stepper)
+    # Other machines start from the chief's state, so they need not see its checkpoint.
+    position.step = int(cluster().chiefs(position.step))
+    stepper.share(stepper.variables)
     if position.step:
         notice(f"Resuming at step {position.step} of {settings.steps}.")
 
@@ -42,6 +44,8 @@ def fit(task: Task, settings: Settings, run: RunFolder) -> None:
             _count_step(position, loss, time.monotonic() - started)
             advance()
             is_due = position.step in validated
+            if is_due:  # Each replica keeps batch statistics of its own.
+                stepper.share(stepper.model.non_trainable_weights)
             if is_chief and is_due:
                 stepper.update_task()
                 if _validate(task, position):
@@ -55,14 +59,6 @@ def fit(task: Task, settings: Settings, run: RunFolder) -> None:
     if is_chief:
         _write_history(run, position)
         task.training_model.set_weights(best)
-
-
-def _share_state(position: Position, stepper: Stepper) -> None:
-    """Other machines start from the chief's state, so they need not see its checkpoint."""
-    if cluster().machines > 1:
-        position.step = int(cluster().chiefs(position.step))
-        for variable in stepper.variables:
-            variable.assign(cluster().chiefs(variable.numpy()))
 
 
 def _count_step(position: Position, loss: float, seconds: float) -> None:
