@@ -13,8 +13,8 @@ train = $(BIN)/fundus-tf train $(data_options) $(call option,--preset,$(PRESET))
 set_options = $(foreach change,$(SET),--set $(call quote,$(change)))
 study = $(or $(OUT),runs/$@)
 study_path = $(call option,,$(study)/$(1))
-# $(call study_run,RECIPE,RUN,KEY=VALUE ...). Status 1 only says that a photograph was left out.
-study_run = $(train) $(1) $(foreach change,$(3),--set $(change)) $(set_options) \
+# $(call study_run,RECIPE,RUN,KEY=VALUE ...,OPTIONS). Status 1 says that a photograph was left out.
+study_run = $(train) $(1) $(foreach change,$(3),--set $(change)) $(set_options) $(4) \
   --out $(call study_path,$(2)) || [ $$? = 1 ] || exit;
 study_compare = $(BIN)/fundus-tf compare $(foreach run,$(1),$(call study_path,$(run))) \
   $(call option,--out,$(study))
@@ -89,12 +89,14 @@ study-melcnet: $(INSTALLED)
 
 VGG ?= timm/vgg16.tv_in1k
 quality_vgg-fused = backbone=$(VGG)
-quality_vgg-cnn = backbone=$(VGG) features=cnn init=$(call study_path,vgg-fused) steps=0
+quality_vgg-cnn = backbone=$(VGG) features=cnn
+reuse_vgg = --set steps=0 --set init=$(strip $(call study_path,vgg-fused))
 quality_saliency = features=saliency
 quality_efficientnet-b0-fused = backbone=timm/efficientnet_b0.ra_in1k
 quality_resnet50-fused = backbone=timm/resnet50.a1_in1k
 study-quality: RUNS = vgg-fused vgg-cnn saliency efficientnet-b0-fused resnet50-fused
 study-quality: $(INSTALLED)
 	$(foreach run,$(RUNS),$(call study_run,quality-deepdrid,$(run),\
-	  $(call if_default,frozen_stages=4 steps=120 validations=1) $(quality_$(run))))
+	  $(call if_default,frozen_stages=4 steps=120 validations=1) $(quality_$(run)),\
+	  $(if $(filter vgg-cnn,$(run)),$(reuse_vgg))))
 	$(call study_compare,$(RUNS))

@@ -61,7 +61,9 @@ def throughput(files: list[Path], weights: str, scratch: Path) -> None:
     seconds = median_seconds(
         {
             "Stock Keras (baseline)": stock_keras,
-            "Command, after start-up": lambda: write_predictions(predictor, files, scratch / "out"),
+            "Command, after start-up": lambda: write_predictions(
+                predictor.examine_all, files, scratch / "out", False, []
+            ),
             "Python, full-size masks": lambda: [r.mask.any() for r in predictor.stream(files)],
             "SavedModel, PNG masks": serve,
         }

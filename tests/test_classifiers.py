@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -191,3 +192,10 @@ def test_grad_cam_lands_on_what_decides_the_class(tmp_path):
     heat = result.explanation.heat_map()
     assert (result.label, heat.shape) == ("yes", (160, 176))
     np.testing.assert_allclose(np.argwhere(heat > 0.5).mean(axis=0), (48, 60), atol=3)
+
+
+def test_the_manuals_classifier_recipe_learns(deepdrid, tmp_path):
+    page = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
+    (tmp_path / "small.py").write_text(page.split("```python")[2].split("```")[0])
+    run = fundus_tf.train(tmp_path / "small.py", deepdrid, out=tmp_path / "run")
+    assert value(run, "roc_auc") > 0.9
