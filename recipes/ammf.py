@@ -15,7 +15,7 @@ from fundus_tf.training.settings import BackboneSettings
 
 @dataclass(frozen=True)
 class Settings(BackboneSettings):
-    # M1: the backbone alone. M2: plain cross-entropy. M3: no MSFB. M4: no GFFM.
+    # M1: the backbone alone. M2: no focal or centre loss. M3: no MSFB. M4: no GFFM.
     ablation: Literal["m1", "m2", "m3", "m4"] | None = None
     width: int = 256
     focal: float = 2.0
@@ -31,8 +31,8 @@ def task(s: Settings) -> Task:
     from fundus_tf.models.backbones import backbone
     from fundus_tf.training.class_task import ClassTask
 
-    if s.ablation == "m2":
-        s = replace(s, focal=0.0, centre=0.0, ordinal=0.0)
+    if s.ablation in ("m1", "m2"):
+        s = replace(s, focal=0.0, centre=0.0)
     return ClassTask(
         s,
         lambda classes: ammf(

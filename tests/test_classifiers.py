@@ -124,6 +124,7 @@ def test_init_keeps_the_body_and_renews_the_head_where_classes_differ(grader, de
     [
         ("fgmas-messidor", "--set init=RUN"),
         ("ammf-idrid --set init=vessels", "must be a classifier"),
+        ("ammf-idrid --set head_only=true", "would stay random"),
         ("ammf-idrid --set steps=0", "steps must be above 0"),
         ("ammf-idrid --set backbone=./missing.safetensors", "cannot be loaded"),
         ("fgmas-idrid --set regions=99", "from 0 to maps"),

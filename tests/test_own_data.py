@@ -151,6 +151,8 @@ def test_tables_workbooks_and_folders_agree(tmp_path):
     ("text", "message"),
     [
         ("image,label\n1,x", r"row 2: 1 may be .*a/1\.jpg or .*b/1\.jpg"),
+        ("image,label\n2,NA", "row 2: the label is NA"),
+        ('image,label,note\n2,x,"2 dd\na/1,y,', "after row 1: .* quotation mark"),
         ("image,label\n2,", "row 2: the label is empty"),
         ("image,label,split\n\n2,x,holdout", "row 3: the split must be"),
         ("image,label,patient\n2,x,", "row 2: the patient is empty"),
@@ -203,6 +205,8 @@ def test_a_vessel_recipe_trains_on_images_with_masks(tmp_path):
     [
         ("4 0 2 1", "0 1 2 3 4"),
         ("1 0", "0 1"),
+        ("bad good", "good bad"),
+        ("DR No_DR", "No_DR DR"),
         ("g10 g2 G2 g1", "g1 G2 g10"),
     ],
 )
@@ -281,3 +285,87 @@ def test_check_finds_idrids_six_repeated_photographs(real_data):
     }
     (leak,) = (pair for pair in pairs if "test" in pair["splits"])
     assert leak["conflicting_labels"]
+
+
+def patients(folder):
+    return len({patient for _, patient, _ in read(folder).values()})
+
+
+def test_patients_come_from_folders_and_eyes_but_not_from_restarted_numbers(tmp_path):
+    touch(
+        tmp_path / "a",
+        *(f"{c}/p{c}{n}/{eye}.jpg" for c in "xy" for n in range(3) for eye in ("OD", "OS")),
+    )
+    touch(
+        tmp_path / "b",
+        *(f"{s}/images/{c}/{n}.jpg" for s in ("train", "test") for c in "xy" for n in range(3)),
+    )
+    touch(tmp_path / "c", *(f"top/p{n}/scan{k}.jpg" for n in range(12) for k in range(2)))
+    rows = [f"p{n}/scan{k},{k}" for n in range(12) for k in range(2)]
+    (tmp_path / "c/labels.csv").write_text("\n".join(["image,label", *rows]))
+    assert [patients(tmp_path / name) for name in "abc"] == [6, 12, 12]
+
+
+@pytest.mark.parametrize("tops", [("Training_Data", "Holdout"), ("clinicA", "clinicB")])
+def test_folders_that_may_be_classes_or_not_are_refused(tmp_path, tops):
+    touch(tmp_path, *(f"{top}/{label}/1.jpg" for top in tops for label in ("normal", "dr")))
+    with pytest.raises(FundusError, match="may be"):
+        read(tmp_path)
+
+
+def test_no_photograph_gets_a_namesakes_mask_or_itself(tmp_path, capsys):
+    touch(
+        tmp_path,
+        "train/images/1.jpg",
+        "train/masks/1.png",
+        "test/images/1.jpg",
+        "train/images/2.jpg",
+    )
+    assert list(read(tmp_path, "vessels")) == ["train/images/1.jpg"]
+    (tmp_path / "train.csv").write_text("image,mask\n1.jpg,1.png\n2.jpg,2.png")
+    assert read(tmp_path, "vessels") == {"train/images/1.jpg": ("1.png", "1", "train")}
+    assert "2.png (train.csv, row 3)" in capsys.readouterr().err
+
+
+def test_a_table_like_a_published_one_keeps_its_own_patients_and_splits(tmp_path):
+    (touch(tmp_path, "1_left.jpg") / "a.csv").write_text(
+        "image,level,patient,split\n1_left,2,P,test"
+    )
+    assert read(tmp_path) == {"1_left.jpg": ("2", "p", "test")}
+
+
+def test_every_sheet_counts_and_unlisted_pictures_are_named(tmp_path, capsys):
+    book = openpyxl.Workbook()
+    for sheet in ("train", "test"):
+        book.create_sheet(sheet).append(["image", "label"])
+        book[sheet].append([1, sheet[:2]])
+    book.save(touch(tmp_path, "train/1.jpg", "test/1.jpg", "2.jpg") / "a.xlsx")
+    assert {name: (x[0], x[2]) for name, x in read(tmp_path).items()} == {
+        "train/1.jpg": ("tr", "train"),
+        "test/1.jpg": ("te", "test"),
+    }
+    assert "1 picture(s) have no label" in capsys.readouterr().err
+
+
+def test_an_unreadable_table_stops_only_a_set_that_may_need_it(drive, tmp_path):
+    copy = touch(shutil.copytree(drive, tmp_path / "drive"), "notes.xls")
+    assert len(read_datasets([copy])) == 8
+    with pytest.raises(FundusError, match="cannot be read"):
+        read(touch(tmp_path / "own", "a/1.jpg", "b/2.jpg", "labels.xls"))
+
+
+def test_beside_a_test_folder_the_rest_is_never_scored_as_held_out(tmp_path):
+    touch(tmp_path, *(f"{top}/{n % 2}/{top}{n}.jpg" for top in ("all", "test") for n in range(30)))
+    rule = SplitRule().trained_on(read_datasets([tmp_path / "all", tmp_path / "test"], (), "dr"))
+    again = read_datasets([tmp_path / "all"], (), "dr")
+    assert {sample.split for sample in rule.as_given(again).apply(again)} == {"train", "validation"}
+
+
+def test_predictions_are_not_confused_with_the_truth_or_with_a_namesakes(tmp_path):
+    data = touch(
+        tmp_path / "data", *(f"{s}/{x}.jpg" for s in ("train", "test") for x in ("a/1", "b/2"))
+    )
+    table = tmp_path / "theirs.csv"
+    table.write_text("image,label,predicted_label\ntrain/a/1.jpg,a,a\ntest/b/2.jpg,b,a")
+    report = fundus_tf.evaluate(data=data, predictions=table)
+    assert (report["failed"], report["metrics"]["accuracy"]["value"]) == (["own/test/a/1.jpg"], 0)

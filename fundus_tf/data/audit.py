@@ -10,7 +10,7 @@ import numpy as np
 from fundus_tf.data.cache import FrameReader, cached_frame
 from fundus_tf.data.datasets import Sample
 from fundus_tf.data.duplicates import Pair, find_pairs, is_same_photograph, keep_apart, signature
-from fundus_tf.data.listing import folded
+from fundus_tf.data.namesakes import folded
 from fundus_tf.data.vessel_labels import read_truth
 from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice, progress_bar

@@ -15,6 +15,7 @@ from fundus_tf.data.photographs import walk
 from fundus_tf.data.targets import ANY_TARGET, VESSELS
 from fundus_tf.data.vessel_sets import VESSEL_LAYOUTS
 from fundus_tf.errors import FundusError
+from fundus_tf.progress import notice
 
 _PUBLISHED = (*VESSEL_LAYOUTS, *GRADE_LAYOUTS, *DISEASE_LAYOUTS)
 LAYOUTS = {layout.name: layout for layout in (*_PUBLISHED, OWN_LAYOUT)}
@@ -41,6 +42,8 @@ def read_datasets(
         samples = _for_target(listing, recognise(listing), target)
         listing.report_missing()
         name = samples[0].dataset
+        if name == OWN and (unused := listing.unused(samples)):
+            notice(f"{path}: {len(unused)} picture(s) have no label, such as {unused[0]}.")
         if name in sets and (name != OWN or any(map(path.samefile, paths[: number - 1]))):
             raise FundusError(f"{name} is given twice, the second time as {path}.")
         if name in sets:  # Several folders of one's own are one set.
@@ -68,6 +71,8 @@ def recognise(listing: Listing) -> dict[str, list[Sample]]:
     """The published sets in a folder, or failing that the user's own."""
     for layouts in (_PUBLISHED, [OWN_LAYOUT]):
         found = {each.name: samples for each in layouts if (samples := [*each.read(listing)])}
+        if listing.unreadable_tables and set(found) <= {OWN}:
+            raise listing.unreadable_tables[0]
         if found:
             return {name: _once_each(samples) for name, samples in found.items()}
         if listing.missing:

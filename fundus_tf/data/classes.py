@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fundus_tf.data.datasets import OWN, Sample
-from fundus_tf.data.listing import folded
+from fundus_tf.data.namesakes import folded
 from fundus_tf.data.targets import CLASSES
 from fundus_tf.errors import FundusError
 
@@ -31,10 +31,19 @@ def find_classes(
         other = next(name for key, name in names.items() if key not in usual)
         raise FundusError(f"{other!r} is none of {published[0]}'s classes ({', '.join(usual)}).")
     else:
-        found = tuple(names[key] for key in sorted(names, key=_natural))
+        found = tuple(
+            names[key] for key in sorted(names, key=lambda n: (not _is_healthy(n), _natural(n)))
+        )
     if not 2 <= len(found) <= MAX_CLASSES:
         raise FundusError(f"The labels must have 2 to {MAX_CLASSES} classes, not {len(found)}.")
     return found
+
+
+def _is_healthy(name: str) -> bool:
+    """Such a class comes first, which makes the other of two the positive one."""
+    return bool(
+        re.match(r"(good|gradable|normal|healthy|negative|control|none|no[nt]?)([\W_]|$)", name)
+    )
 
 
 def _natural(name: str) -> list[tuple[float, str]]:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from fundus_tf.data.datasets import Layout, Sample
 from fundus_tf.data.digests import split_by_name
 from fundus_tf.data.grade_sets import split_of_table
-from fundus_tf.data.listing import Listing, name_stem
+from fundus_tf.data.listing import Listing
+from fundus_tf.data.namesakes import name_stem
 from fundus_tf.data.photographs import bare_stem
 from fundus_tf.data.targets import CLASSES
 from fundus_tf.progress import notice
@@ -36,6 +38,11 @@ def _odir_disease(keywords: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def _is_original(path: Path) -> bool:
+    """Kaggle's copy holds each photograph a second time, at 512 px."""
+    return "preprocessed" not in path.parent.name.lower()
+
+
 def _read_odir(listing: Listing) -> Iterator[Sample]:
     rows = list(listing.rows("ID", "Left-Fundus", "Left-Diagnostic Keywords", "Right-Fundus"))
     # Kaggle's copy has a row for each eye, beside the original table's row for each patient.
@@ -51,7 +58,7 @@ def _read_odir(listing: Listing) -> Iterator[Sample]:
             # The columns N to O describe the patient, not this eye.
             disease = _odir_disease(row[f"{side}-Diagnostic Keywords"])
             others += disease is None
-            if disease and (image := listing.picture(row, name)):
+            if disease and (image := listing.picture(row, name, prefer=_is_original)):
                 split = "test" if int(row["ID"]) % 5 == 1 else "train"
                 yield Sample("ODIR-5K", name, image, row["ID"], split, labels={"disease": disease})
     if others:

@@ -3,11 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from fundus_tf.data import columns
 from fundus_tf.data.datasets import Layout, Sample
 from fundus_tf.data.digests import split_by_name
-from fundus_tf.data.listing import Listing, name_stem
+from fundus_tf.data.listing import Listing
+from fundus_tf.data.namesakes import name_stem
 from fundus_tf.data.tables import Row
 from fundus_tf.data.targets import binary_labels
+
+_EYEPACS_NAME = r"\d+_(left|right)"
 
 
 def _graded(row: Row, column: str) -> dict[str, str]:
@@ -49,24 +53,35 @@ def _read_deepdrid(listing: Listing) -> Iterator[Sample]:
             yield Sample("DeepDRiD", name, image, row["patient_id"], split, labels=labels)
 
 
+def _published_rows(listing: Listing, names: str, *wanted: str) -> Iterator[Row]:
+    """Not those of a user's own table with the same columns, which has more or other names."""
+    for table in listing.tables:
+        rows = table.rows(*wanted)
+        is_own = any(row.has_any(columns.PATIENT + columns.SPLIT) for row in rows[:1])
+        # Kaggle's sample submission has the same columns, and grade 0 throughout.
+        if is_own or "submission" in table.path.name.lower():
+            continue
+        if all(re.fullmatch(names, name_stem(row[wanted[0]]), re.IGNORECASE) for row in rows):
+            yield from rows
+
+
 def _eye_of_patient(row: Row) -> tuple[str, str]:
     name = name_stem(row["image"]).casefold()
     return name, name.partition("_")[0]
 
 
 def _read_eyepacs(listing: Listing) -> Iterator[Sample]:
-    for row in listing.rows("image", "level"):
+    for row in _published_rows(listing, _EYEPACS_NAME, "image", "level"):
         name, patient = _eye_of_patient(row)
-        # Kaggle's sample submission has the same columns, and grade 0 throughout.
-        if "submission" in row.table.name.lower() or not re.fullmatch(r"\d+_(left|right)", name):
-            continue
         split = "test" if "Usage" in row or "test" in row.table.name.lower() else "train"
         if image := listing.picture(row, name):
             yield Sample("EyePACS", name, image, patient, split, labels=_graded(row, "level"))
 
 
 def _read_eyeq(listing: Listing) -> Iterator[Sample]:
-    for row in listing.rows("image", "quality", "DR_grade"):
+    for row in _published_rows(listing, _EYEPACS_NAME, "image", "quality", "DR_grade"):
+        if "eyeq" not in row.table.name.lower():  # Its numbers mean other things elsewhere.
+            continue
         name, patient = _eye_of_patient(row)
         quality = ("good", "good", "poor")[row.whole_number("quality", range(3))]
         split = split_of_table(row, listing, train="train", test="test")
@@ -75,9 +90,9 @@ def _read_eyeq(listing: Listing) -> Iterator[Sample]:
 
 
 def _read_aptos(listing: Listing) -> Iterator[Sample]:
-    for row in listing.rows("id_code", "diagnosis"):
+    for row in _published_rows(listing, "[0-9a-f]{12}", "id_code", "diagnosis"):
         name = name_stem(row["id_code"]).casefold()
-        if "submission" not in row.table.name.lower() and (image := listing.picture(row, name)):
+        if image := listing.picture(row, name):
             labels = _graded(row, "diagnosis")
             yield Sample("APTOS", name, image, name, split_by_name(name), labels=labels)
 

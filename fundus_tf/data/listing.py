@@ -2,48 +2,26 @@
 
 import os
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePath, PureWindowsPath
-from typing import TypeVar
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from fundus_tf.data.digests import file_digest
-from fundus_tf.data.photographs import SUFFIXES, bare_stem, looks_like_picture
+from fundus_tf.data.namesakes import Namesakes, folded, highest
+from fundus_tf.data.photographs import looks_like_picture
 from fundus_tf.data.tables import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Row, Table
+from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice
 
-AnyPath = TypeVar("AnyPath", bound=PurePath)
-
-
-def folded(text: str) -> str:
-    """Without the differences of letter case, and of how macOS stores accents."""
-    return unicodedata.normalize("NFC", text).casefold()
-
-
-def name_stem(name: str) -> str:
-    """A table's name for a photograph, without its folders and its extension, if it has one."""
-    path = PureWindowsPath(name.removesuffix(".gz"))  # Splits at either kind of slash.
-    return path.stem if path.suffix.lower() in SUFFIXES else path.name
+if TYPE_CHECKING:
+    from fundus_tf.data.datasets import Sample
 
 
 def is_table(path: Path) -> bool:
     # Excel keeps a `~$` lock file beside an open workbook.
     return path.suffix.lower() in TEXT_SUFFIXES | WORKBOOK_SUFFIXES and path.name[:2] != "~$"
-
-
-def most_alike(paths: Sequence[AnyPath], named: PurePath) -> list[AnyPath]:
-    """Those of `paths`, all with one stem, that share the most folder names with `named`."""
-    folders = set(map(folded, named.parent.parts))
-    return _highest(paths, lambda path: len(folders.intersection(map(folded, path.parent.parts))))
-
-
-def _highest(paths: Sequence[AnyPath], score: Callable[[AnyPath], int]) -> list[AnyPath]:
-    scores = [score(path) for path in paths]
-    best = max(scores, default=0)
-    return [path for path, value in zip(paths, scores, strict=True) if value == best]
 
 
 @dataclass
@@ -58,21 +36,34 @@ class Listing:
     files: Sequence[Path]
     expected: Sequence[str] = ()
     missing: list[str] = field(default_factory=list)
+    unreadable_tables: list[FundusError] = field(default_factory=list)
+
+    @cached_property
+    def name(self) -> str:
+        return self.root.resolve().name
 
     @cached_property
     def tables(self) -> list[Table]:
-        return [Table(path) for path in self.files if is_table(path)]
+        """Those that can be read. A set may do without the others, so their errors are kept."""
+        tables = []
+        for table in map(Table, filter(is_table, self.files)):
+            try:
+                next(table.first_cells(), None)
+                tables.append(table)
+            except FundusError as error:
+                self.unreadable_tables.append(error)
+        return tables
 
     @cached_property
     def pictures(self) -> list[Path]:
         return [path for path in self.files if looks_like_picture(path)]
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for path in self.pictures:
-            index[folded(bare_stem(path))].append(path)
-        return index
+    def _namesakes(self) -> Namesakes[Path]:
+        return Namesakes(self.pictures)
+
+    def folders_of(self, path: Path) -> tuple[str, ...]:
+        return Path(os.path.relpath(path, self.root)).parent.parts
 
     def rows(self, *columns: str | Collection[str]) -> Iterator[Row]:
         """The rows of every table that has these columns."""
@@ -80,7 +71,12 @@ class Listing:
             yield from table.rows(*columns)
 
     def picture(
-        self, row: Row, name: str, folder: str = "", prefer: Callable[[Path], bool] = bool
+        self,
+        row: Row,
+        name: str,
+        folder: str = "",
+        prefer: Callable[[Path], int] = bool,
+        other_than: Path | None = None,
     ) -> Path | None:
         """The photograph that a row names: by its path from the table, or else by its stem.
 
@@ -92,14 +88,14 @@ class Listing:
             raise row.error("it names no photograph")
         written = PureWindowsPath(name)
         exact = Path(os.path.normpath(row.table.parent / written.as_posix()))
-        if not folder and os.path.isfile(exact):
+        if not folder and exact != other_than and os.path.isfile(exact):
             return exact
-        found = self._by_stem.get(folded(name_stem(name)), [])
+        found = [path for path in self._namesakes.like(written) if path != other_than]
         found = [path for path in found if not folder or self._lies_in(path, folder)]
         if len(found) > 1:
-            found = most_alike(_highest(found, prefer), written)
-            found = _highest(found, lambda path: folded(path.name) == folded(written.name))
-            found = _highest(found, lambda path: len(os.path.commonpath([path, row.table])))
+            found = highest(found, prefer)
+            found = highest(found, lambda path: folded(path.name) == folded(written.name))
+            found = highest(found, lambda path: len(os.path.commonpath([path, row.table])))
             if any(file_digest(path) != file_digest(found[0]) for path in found):
                 raise row.error(f"{name} may be {found[0]} or {found[1]}. Give its folder too")
         # A namesake in another folder is another patient's, if the named folder is there.
@@ -109,10 +105,16 @@ class Listing:
         return found[0]
 
     def _lies_in(self, path: Path, pattern: str) -> bool:
-        folders = path.relative_to(self.root).parent.parts or [self.root.resolve().name]
+        folders = self.folders_of(path) or [self.name]
         return any(re.search(pattern, name, re.IGNORECASE) for name in folders)
 
+    def unused(self, samples: Sequence["Sample"]) -> list[Path]:
+        used = {path for s in samples for path in (s.image, s.field_mask, *s.masks.values())}
+        return [path for path in self.pictures if path not in used]
+
     def report_missing(self) -> None:
+        for error in self.unreadable_tables:
+            notice(f"{error} It is passed over.")
         if self.missing:
             notice(
                 f"{self.root}: {len(self.missing)} file(s) are missing, and their photographs are "

@@ -2,29 +2,23 @@
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from fundus_tf.data import columns
 from fundus_tf.data.datasets import OWN, UNSPLIT, Layout, Sample
-from fundus_tf.data.listing import Listing, folded, most_alike, name_stem
-from fundus_tf.data.photographs import bare_stem
+from fundus_tf.data.listing import Listing
+from fundus_tf.data.namesakes import Namesakes, folded, name_stem, stem_of
 from fundus_tf.data.tables import Row, Table, cell_text
 from fundus_tf.data.targets import ANY_TARGET
 from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice
 
-# Where a table has several, the first counts. Paths come first, since they tell namesakes apart.
-IMAGE_COLUMNS = (
-    *("image path", "filepath", "path", "image", "image name", "image file", "filename", "file"),
-    *("photograph", "photo", "img", "image id"),
-)
-LABEL_COLUMNS = ("label", "class", "grade", "dr grade", "level", "diagnosis", "disease", "quality")
-_MASK_COLUMNS = ("mask", "mask path", "mask file")
-_PATIENT_COLUMNS = ("patient", "patient id", "patient number", "subject", "subject id", "mrn")
-_SPLIT_COLUMNS = ("split", "set", "subset", "partition")
-_SOURCE_COLUMNS = ("source", "site", "clinic", "camera")
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
@@ -34,40 +28,71 @@ _MASK_WORD = (
     r"(?:(?:vessel|1st)?[ _-]?(?:mask|label|manual|annotation|segmentation|ground.?truth)"
     r"|gt|seg|vessel)s?1?"
 )
-_EYE = r"[ _-](?:left|right|od|os|le|re|l|r)(?:[ _-]?eye)?[ _-]?\d?$|(?<=\d)[lr]$"
-# Fewer subfolders than this in a set's classes are batches or cameras, not patients.
+_MASK_ENDING = f"[ _.-]{_MASK_WORD}$"
+_EYE = r"(?:^|[ _-])(?:left|right|od|os|le|re|l|r)(?:[ _-]?eye)?[ _-]?\d?$|(?<=\d)[lr]$"
+_PLAIN_FOLDER = r"(?:image|img|photo|photograph)s?|(?:left|right|od|os)(?:[ _-]?eyes?)?"
+_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?")
+# Fewer folders than this are batches or cameras, not patients.
 _FEWEST_PATIENT_FOLDERS = 10
 
 
 def _read_own(listing: Listing) -> list[Sample]:
     samples = list(_from_tables(listing))
-    if samples or listing.missing:
-        return samples
-    if paired := list(_with_masks(listing)):
-        return paired
-    # Beside a table of photographs, folders may as well be patients or visits.
-    if table := next((t for t in listing.tables if _is_unread_list(t, listing)), None):
-        raise FundusError(
-            f"{table.path} has no header with an image column ({', '.join(IMAGE_COLUMNS[2:7])}) "
-            f"and a label column ({', '.join(LABEL_COLUMNS)}). Name them so and save it as UTF-8, "
-            "or move it elsewhere if the folders are the classes."
-        )
-    return list(_by_class(listing))
-
-
-def _is_unread_list(table: Table, listing: Listing) -> bool:
-    if table.rows("image", ("truth", "detail")):
-        return False
-    stems = {folded(bare_stem(path)) for path in listing.pictures}
-    return any(folded(name_stem(cell.replace("\0", ""))) in stems for cell in table.first_cells())
+    if not (samples or listing.missing):
+        samples = list(_with_masks(listing)) or list(_by_class(listing))
+    return _with_patients(samples)
 
 
 def _sample(listing: Listing, image: Path, patient: str, split: str | None, **more: Any) -> Sample:
-    """Without a `patient`, the two eyes of `12_left.jpg` and `12_right.jpg` are one's."""
-    patient = folded(patient) or re.sub(_EYE, "", folded(bare_stem(image)))
     name = Path(os.path.relpath(image, listing.root)).as_posix()
-    split = split or _split_named(listing.root.resolve().name, *Path(name).parent.parts)
-    return Sample(OWN, name, image, patient, split or UNSPLIT, **more)
+    return Sample(OWN, name, image, patient, split or _split_of(listing, image) or UNSPLIT, **more)
+
+
+def _with_patients(samples: Sequence[Sample]) -> list[Sample]:
+    """Where no table names them: a photograph's folder, or else its name less the eye."""
+    if all(sample.patient for sample in samples):
+        return list(samples)
+    folders = [_own_folders(sample) for sample in samples]
+    shared = _shared_depth(folders)
+    by_folder = (
+        len({names[shared] for names in folders if names[shared:]}) >= _FEWEST_PATIENT_FOLDERS
+    )
+    stems = Counter(stem_of(sample.image) for sample in samples)
+
+    def patient(sample: Sample, names: list[str]) -> str:
+        stem = stem_of(sample.image)
+        person = re.sub(_EYE, "", stem)
+        if names[shared:] and (by_folder or not person):
+            return names[shared if by_folder else -1]
+        # Numbering often starts again in each folder, so a bare number is not one person's.
+        return person if person and (person != stem or stems[stem] == 1) else folded(sample.name)
+
+    named = [
+        replace(s, patient=s.patient or patient(s, n))
+        for s, n in zip(samples, folders, strict=True)
+    ]
+    notice(
+        f"With no patient column, the {len(named)} photographs are taken to be of "
+        f"{len({sample.patient for sample in named})} patients, by their names and folders."
+    )
+    return named
+
+
+def _shared_depth(folders: Iterable[Sequence[str]]) -> int:
+    """How many folders wrap everything, as an archive's top folder does."""
+    levels = zip(*folders, strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
+def _own_folders(sample: Sample) -> list[str]:
+    """Those that say something else than the photograph's split, class or eye."""
+    names = [folded(name) for name in _telling(PurePosixPath(sample.name).parent.parts)]
+    label = folded(sample.labels.get(ANY_TARGET, ""))
+    return [name for name in names if cell_text(name) != label]
+
+
+def _telling(folders: Sequence[str]) -> list[str]:
+    return [n for n in folders if not (_split_named(n) or re.fullmatch(_PLAIN_FOLDER, n, re.I))]
 
 
 def _split_named(*names: str) -> str | None:
@@ -76,80 +101,108 @@ def _split_named(*names: str) -> str | None:
     return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), None)
 
 
+def _split_of(listing: Listing, path: Path) -> str | None:
+    return _split_named(listing.name, *listing.folders_of(path))
+
+
+def _is_mask(listing: Listing, path: Path) -> bool:
+    in_folder = any(re.fullmatch(_MASK_WORD, name.casefold()) for name in listing.folders_of(path))
+    return in_folder or bool(re.search(_MASK_ENDING, stem_of(path)))
+
+
 def _from_tables(listing: Listing) -> Iterator[Sample]:
-    is_mask = _is_mask_path(listing)
-    for row in listing.rows(IMAGE_COLUMNS, LABEL_COLUMNS + _MASK_COLUMNS):
+    for row in listing.rows(columns.IMAGE, columns.LABEL + columns.MASK):
         if "truth" in row or ("status" in row and "detail" in row):  # Our own results.
             continue
-        name, patient = row.first_of(IMAGE_COLUMNS), row.first_of(_PATIENT_COLUMNS)
-        if not patient and any(column in row for column in _PATIENT_COLUMNS):
+        patient, split = folded(row.first_of(columns.PATIENT)), _row_split(row)
+        if patient in _NO_VALUE and row.has_any(columns.PATIENT):
             raise row.error("the patient is empty")
-        split, source = _row_split(row), row.first_of(_SOURCE_COLUMNS)
-        if not any(column in row for column in LABEL_COLUMNS):
-            mask = listing.picture(row, row.first_of(_MASK_COLUMNS), prefer=is_mask)
-            image = listing.picture(row, name, prefer=lambda path: not is_mask(path))
-            if image and mask:
-                yield _sample(listing, image, patient, split, masks={1: mask}, source=source)
-            continue
-        if not (label := row.one_of(LABEL_COLUMNS)):
-            raise row.error("the label is empty")
-        if image := listing.picture(row, name):
-            yield _sample(listing, image, patient, split, labels={ANY_TARGET: label}, source=source)
+        fits = partial(_fits, listing, split)
+        image = listing.picture(row, row.first_of(columns.IMAGE), prefer=partial(fits, False))
+        found: dict[str, Any] = {"source": row.first_of(columns.SOURCE)}
+        if row.has_any(columns.LABEL):
+            if folded(label := row.one_of(columns.LABEL)) in _NO_VALUE:
+                raise row.error(f"the label is {label or 'empty'}. Fill it in, or delete the row")
+            found["labels"] = {ANY_TARGET: label}
+        else:
+            name = row.first_of(columns.MASK)
+            if not (
+                mask := listing.picture(row, name, prefer=partial(fits, True), other_than=image)
+            ):
+                continue
+            found["masks"] = {1: mask}
+        if image:
+            yield _sample(listing, image, patient, split, **found)
+
+
+def _fits(listing: Listing, split: str | None, as_mask: bool, path: Path) -> int:
+    return 2 * (_is_mask(listing, path) == as_mask) + (
+        bool(split) and _split_of(listing, path) == split
+    )
 
 
 def _row_split(row: Row) -> str | None:
-    if not any(column in row for column in _SPLIT_COLUMNS):
-        named = {_SPLIT_WORDS.get(word) for word in re.split(r"[\W_]+", row.table.stem.casefold())}
+    if not row.has_any(columns.SPLIT):
+        words = re.split(r"[\W_]+", f"{row.table.stem} {row.sheet}".casefold())
+        named = {_SPLIT_WORDS.get(word) for word in words}
         return next(iter(splits)) if len(splits := named - {None}) == 1 else None
-    if not (split := _split_named(text := row.first_of(_SPLIT_COLUMNS))):
+    if not (split := _split_named(text := row.first_of(columns.SPLIT))):
         raise row.error(f"the split must be train, validation or test, not {text!r}")
     return split
 
 
-def _is_mask_path(listing: Listing) -> Callable[[Path], bool]:
-    def is_mask(path: Path) -> bool:
-        folders = Path(os.path.relpath(path, listing.root)).parent.parts
-        in_folder = any(re.fullmatch(_MASK_WORD, name.casefold()) for name in folders)
-        return in_folder or bool(re.search(f"[ _.-]{_MASK_WORD}$", bare_stem(path).casefold()))
-
-    return is_mask
-
-
 def _with_masks(listing: Listing) -> Iterator[Sample]:
-    is_mask, masks = _is_mask_path(listing), defaultdict(list)
-    for path in filter(is_mask, listing.pictures):
-        masks[re.sub(f"[ _.-]{_MASK_WORD}$", "", folded(bare_stem(path)))].append(path)
-    images = [path for path in listing.pictures if not is_mask(path)]
-    if not any(folded(bare_stem(image)) in masks for image in images):
+    images = [path for path in listing.pictures if not _is_mask(listing, path)]
+    masks = Namesakes(
+        (path for path in listing.pictures if _is_mask(listing, path)),
+        lambda path: re.sub(_MASK_ENDING, "", stem_of(path)),
+    )
+    if not any(map(masks.like, images)):
         return
+    owners = Namesakes(images)
     for image in images:
-        if not (found := masks.get(folded(bare_stem(image)))):
+        found = [mask for mask in masks.like(image) if image in owners.like(mask, stem_of(image))]
+        if len(found) > 1:
+            raise FundusError(f"The mask of {image} may be {found[0]} or {found[1]}.")
+        if found:
+            yield _sample(listing, image, "", None, masks={1: found[0]})
+        else:
             listing.missing.append(f"the mask of {image}")
-            continue
-        nearest = most_alike(found, image)
-        if len(nearest) > 1:
-            raise FundusError(f"The mask of {image} may be {nearest[0]} or {nearest[1]}.")
-        yield _sample(listing, image, "", None, masks={1: nearest[0]})
 
 
 def _by_class(listing: Listing) -> Iterator[Sample]:
-    if not listing.pictures:
+    # Beside a table of photographs, folders may as well be patients or visits.
+    stems = set(map(stem_of, listing.pictures))
+    if table := next((each for each in listing.tables if _lists_any(each, stems)), None):
+        raise FundusError(
+            f"{table.path} has no header with an image column ({', '.join(columns.IMAGE[2:7])}) "
+            f"and a label column ({', '.join(columns.LABEL)}). Name them so and save it as UTF-8, "
+            "or move it elsewhere if the folders are the classes."
+        )
+    folders = {path: _telling(listing.folders_of(path)) for path in listing.pictures}
+    shared = _shared_depth(folders.values())
+    inside: dict[str, set[str]] = defaultdict(set)
+    for names in folders.values():
+        if names[shared:]:
+            inside[folded(names[shared])].update(map(folded, names[shared + 1 : shared + 2]))
+    if len(inside) < 2:
         return
-    # An archive often wraps everything in one more folder.
-    top = os.path.commonpath([path.parent for path in listing.pictures])
-    folders = {
-        path: [name for name in path.parent.relative_to(top).parts if not _split_named(name)]
-        for path in listing.pictures
-    }
-    if len({folded(names[0]) for names in folders.values() if names}) < 2:
-        return
-    by_patient = len({n[1] for n in folders.values() if n[1:]}) >= _FEWEST_PATIENT_FOLDERS
-    if loose := [path for path, names in folders.items() if not names]:
-        notice(f"{len(loose)} photograph(s) are in no class's folder, such as {loose[0]}.")
+    below = set().union(*inside.values())
+    alike = 1 < len(below) < _FEWEST_PATIENT_FOLDERS and all(n == below for n in inside.values())
+    if alike or len(below & set(inside)) > 1:
+        raise FundusError(
+            f"The classes in {listing.root} may be {', '.join(sorted(inside)[:5])}, or else "
+            f"{', '.join(sorted(below)[:5])}. Name splits train, val and test, or add a table."
+        )
     for path, names in folders.items():
-        if names:
-            patient = names[1] if by_patient and names[1:] else ""
-            yield _sample(listing, path, patient, None, labels={ANY_TARGET: cell_text(names[0])})
+        if names[shared:]:
+            yield _sample(listing, path, "", None, labels={ANY_TARGET: cell_text(names[shared])})
+
+
+def _lists_any(table: Table, stems: set[str]) -> bool:
+    if table.rows("image", ("truth", "detail")):
+        return False
+    return any(folded(name_stem(cell.replace("\0", ""))) in stems for cell in table.first_cells())
 
 
 OWN_LAYOUT = Layout(

@@ -8,7 +8,7 @@ from fundus_tf.data.digests import file_digest, shuffled_place, split_by_name
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 
-_SKETCH_SIZE, _DIGEST_LETTERS = 32, 12
+_SKETCH_SIZE, _DIGEST_LETTERS = 1024, 10
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class SplitRule:
         validation: Share of each set's training patients that is held out.
         seed: Picks those patients.
         fold: The tested fold of a cross-validated set. Its other folds are training data.
-        sketch: Digests of a few of the user's own photographs, by which that set is known again.
+        sketch: Digests of some of the user's own photographs, by which that set is known again.
+        carves_test: That set came with no test split, so one was taken from it.
     """
 
     datasets: tuple[str, ...] = ()
@@ -28,28 +29,30 @@ class SplitRule:
     seed: int = 0
     fold: int | None = None
     sketch: tuple[str, ...] = ()
+    carves_test: bool = True
 
     def trained_on(self, samples: Sequence[Sample]) -> "SplitRule":
         """This rule, for a run on `samples`."""
         digests = {file_digest(s.image)[:_DIGEST_LETTERS] for s in samples if s.dataset == OWN}
         datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
-        return replace(self, datasets=datasets, sketch=tuple(sorted(digests)[:_SKETCH_SIZE]))
+        sketch = tuple(sorted(digests)[:_SKETCH_SIZE])
+        tested = any(sample.dataset == OWN and sample.split == "test" for sample in samples)
+        return replace(self, datasets=datasets, sketch=sketch, carves_test=not tested)
 
     def as_given(self, samples: Sequence[Sample]) -> "SplitRule":
         """Without a user's own set, if these are not the photographs that it had."""
         own = (file_digest(s.image)[:_DIGEST_LETTERS] for s in samples if s.dataset == OWN)
-        if self.sketch and any(digest in self.sketch for digest in own):
+        if self.sketch and not set(self.sketch).isdisjoint(own):
             return self
         return replace(self, datasets=tuple(name for name in self.datasets if name != OWN))
 
     def apply(self, samples: Sequence[Sample]) -> list[Sample]:
         """Own data that come without a split are all test data, unless they were trained on."""
-        has_test = any(sample.dataset == OWN and sample.split == "test" for sample in samples)
 
         def own_split(sample: Sample) -> str:
             if OWN not in self.datasets:
                 return "test"
-            return "train" if has_test else split_by_name(sample.patient)
+            return split_by_name(sample.patient) if self.carves_test else "train"
 
         samples = [replace(s, split=own_split(s)) if s.split == UNSPLIT else s for s in samples]
         samples = [

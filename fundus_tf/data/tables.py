@@ -24,7 +24,7 @@ def column_key(name: str) -> str:
 
 
 def cell_text(value: object) -> str:
-    """A workbook's 2.0, and a CSV file's `2.0` or `2,0`, are `2`. Text marked as no formula is text."""
+    """A workbook's 2.0, and a CSV file's `2.0` or `2,0`, are `2`. Our own `'=x` is `=x`."""
     return re.sub(r"^(\d+)[.,]0+$|^'(?=[=+@-])", r"\1", str(value).strip())
 
 
@@ -33,6 +33,7 @@ class Row:
     table: Path
     number: int
     cells: dict[str, str]
+    sheet: str = ""
 
     def __contains__(self, column: str) -> bool:
         return column_key(column) in self.cells
@@ -43,6 +44,9 @@ class Row:
         if "\N{REPLACEMENT CHARACTER}" in text:
             raise self.error(f"{column} is not UTF-8 text. Save the table as CSV UTF-8")
         return text
+
+    def has_any(self, columns: Sequence[str]) -> bool:
+        return any(column in self for column in columns)
 
     def first_of(self, columns: Sequence[str]) -> str:
         return next((self[column] for column in columns if column in self), "")
@@ -63,7 +67,8 @@ class Row:
         return int(self[column])
 
     def error(self, cause: str) -> FundusError:
-        return FundusError(f"{self.table}, row {self.number}: {cause}.")
+        sheet = f", sheet {self.sheet}" if self.sheet else ""
+        return FundusError(f"{self.table}{sheet}, row {self.number}: {cause}.")
 
 
 @dataclass(frozen=True)
@@ -76,52 +81,63 @@ class Table:
         A column is given by its name, or by all the names that it may have.
         """
         wanted = [{column_key(n) for n in ([c] if isinstance(c, str) else c)} for c in columns]
-        for way, top in enumerate(self._tops):
-            for index, line in enumerate(top):
-                header = [column_key(str(cell)) for cell in line]
-                if all(names.intersection(header) for names in wanted):
-                    if twice := [name for name in set().union(*wanted) if header.count(name) > 1]:
-                        raise FundusError(f"{self.path} has two columns named {twice[0]}.")
-                    return self._below(header, index + 1, self._readings()[way])
-        return []
+        rows = []
+        for way, (sheet, top) in enumerate(self._tops):
+            headers = ([column_key(str(cell)) for cell in line] for line in top)
+            fitting = (
+                (n, h) for n, h in enumerate(headers, 1) if all(w.intersection(h) for w in wanted)
+            )
+            if found := next(fitting, None):
+                skip, header = found
+                if twice := [name for name in set().union(*wanted) if header.count(name) > 1]:
+                    raise FundusError(f"{self.path} has two columns named {twice[0]}.")
+                rows += self._below(sheet, header, skip, self._readings(strict=True)[way][1])
+                if not sheet:  # One separator is the right one, but every sheet counts.
+                    break
+        return rows
 
     def first_cells(self) -> Iterator[str]:
-        return (cell_text(cell) for top in self._tops for line in top for cell in line)
+        return (cell_text(cell) for _, top in self._tops for line in top for cell in line)
 
-    def _below(self, header: list[str], skip: int, lines: Iterator[Sequence[object]]) -> list[Row]:
+    def _below(
+        self, sheet: str, header: list[str], skip: int, lines: Iterator[Sequence[object]]
+    ) -> list[Row]:
         rows = []
         try:
             for number, line in islice(enumerate(lines, 1), skip, None):
                 cells = [cell_text(cell) for cell in line]
-                row = Row(self.path, number, dict(zip(header, cells, strict=False)))
+                row = Row(self.path, number, dict(zip(header, cells, strict=False)), sheet)
                 if any(cells[len(header) :]):
                     raise row.error("it has more cells than the header. Is a separator unquoted?")
                 if any(cells):
                     rows.append(row)
         except csv.Error as error:
-            raise FundusError(f"{self.path} cannot be read: {error}.") from None
+            last = rows[-1].number if rows else skip
+            raise FundusError(
+                f"{self.path}, after row {last}: {error}. Is a quotation mark astray?"
+            ) from None
         return rows
 
     @cached_property
-    def _tops(self) -> list[list[Sequence[object]]]:
+    def _tops(self) -> list[tuple[str, list[Sequence[object]]]]:
         if self.path.stat().st_size > MAX_TABLE_BYTES:
             raise FundusError(f"{self.path} is larger than {MAX_TABLE_BYTES >> 20} MB.")
         try:
-            return [list(islice(lines, _HEADER_WITHIN)) for lines in self._readings()]
-        except (CalamineError, csv.Error) as error:
+            return [(name, list(islice(lines, _HEADER_WITHIN))) for name, lines in self._readings()]
+        except (CalamineError, OSError, csv.Error) as error:
             raise FundusError(f"{self.path} cannot be read: {error}.") from None
 
-    def _readings(self) -> list[Iterator[Sequence[object]]]:
-        """The lines of each sheet, or of the text as split by each separator."""
+    def _readings(self, strict: bool = False) -> list[tuple[str, Iterator[Sequence[object]]]]:
+        """Each sheet's name and lines, or the text's lines as split by each separator."""
         if self.path.suffix.lower() in TEXT_SUFFIXES:
-            return [self._split(separator) for separator in ",;\t"]
+            return [("", self._split(separator, strict)) for separator in ",;\t"]
         with CalamineWorkbook.from_path(self.path) as book:
             sheets = [
                 book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
             ]
-        return [sheet.iter_rows() for sheet in sheets if sheet.height]
+        return [(sheet.name, sheet.iter_rows()) for sheet in sheets if sheet.height]
 
-    def _split(self, separator: str) -> Iterator[list[str]]:
+    def _split(self, separator: str, strict: bool) -> Iterator[list[str]]:
         # Bytes of another encoding matter only in a cell that is used, where `Row` names them.
         with self.path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-            yield from csv.reader(file, delimiter=separator, skipinitialspace=True)
+            yield from csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)

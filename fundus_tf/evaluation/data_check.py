@@ -11,7 +11,7 @@ from fundus_tf.data.cache import private_cache, read_frame
 from fundus_tf.data.catalogue import list_data, recognise
 from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
 from fundus_tf.data.digests import file_digest, shuffled_place
-from fundus_tf.data.listing import folded
+from fundus_tf.data.namesakes import folded
 from fundus_tf.data.targets import DERIVED
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.contact_sheet import write_contact_sheet
@@ -32,7 +32,6 @@ def check(data: Path, out: Path | None) -> Findings:
         raise FundusError(f"{data} holds no photographs.")
     runtime.start()
     audit = Audit.of(samples, _FRAME_SIZE, read_frame)
-    used = {path for s in samples for path in (s.image, s.field_mask, *s.masks.values())}
     targets = list(dict.fromkeys(t for sample in samples for t in sample.labels))
     targets = [target for target in targets if target not in DERIVED] or targets
     findings = {
@@ -42,7 +41,7 @@ def check(data: Path, out: Path | None) -> Findings:
         "counts": {target: _counts(samples, target) for target in targets},
         "unreadable": list(audit.unreadable.values()),
         "missing": listing.missing,
-        "unlabelled": [str(path) for path in listing.pictures if path not in used],
+        "unlabelled": [str(path) for path in listing.unused(samples)],
         "patients_in_several_splits": _straddling(samples),
         "duplicates": [_duplicate(samples[a], samples[b]) for a, b in audit.pairs],
         "shortcuts": [found for t in targets for found in shortcuts(samples, audit, t)],

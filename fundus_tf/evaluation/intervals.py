@@ -16,10 +16,11 @@ def bootstrap_weights(groups: Sequence[str], resamples: int = RESAMPLES) -> np.n
     scored on the same images get the same ones, which pairs their differences.
     """
     names, group_of = np.unique(groups, return_inverse=True)
-    draws = np.random.default_rng(0).multinomial(
-        len(names), [1 / len(names)] * len(names), resamples
-    )
-    return np.vstack([np.ones(len(names)), draws]).astype("float32")[:, group_of]
+    random, even = np.random.default_rng(0), np.full(len(names), 1 / len(names))
+    weights = np.ones((1 + resamples, len(groups)), "float32")
+    for row in weights[1:]:
+        row[:] = random.multinomial(len(names), even)[group_of]
+    return weights
 
 
 def with_intervals(figures: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:

@@ -1,19 +1,19 @@
 """Scores what another tool predicted, on the same images and by the same rules as our models."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from fundus_tf.data import columns
 from fundus_tf.data.cache import read_frame
 from fundus_tf.data.catalogue import list_data, read_datasets, recognise
 from fundus_tf.data.classes import find_classes, spelled_as
 from fundus_tf.data.datasets import Sample, naming
-from fundus_tf.data.listing import Listing, folded, most_alike, name_stem
-from fundus_tf.data.own_sets import IMAGE_COLUMNS, LABEL_COLUMNS
+from fundus_tf.data.listing import Listing
+from fundus_tf.data.namesakes import Namesakes, folded
 from fundus_tf.data.photographs import bare_stem, read_map
 from fundus_tf.data.splits import SplitRule
 from fundus_tf.data.tables import Row, column_key
@@ -27,26 +27,33 @@ from fundus_tf.evaluation.vessel_scoring import score_vessels
 from fundus_tf.progress import notice
 
 Answer = TypeVar("Answer")
-_ANSWER_COLUMNS = ("prediction", "predicted", *LABEL_COLUMNS)
 _MAP_ENDING = r"[ _.-](vessels?|probability|prob|mask|pred(iction)?|seg(mentation)?|out(put)?)$"
 
 
 class _Answers(Generic[Answer]):
     """Finds a photograph's answer by its stem, and among namesakes by its folders."""
 
-    def __init__(self, named: Sequence[tuple[PurePath, Answer]]) -> None:
-        self.by_stem: dict[str, dict[PurePath, Answer]] = defaultdict(dict)
+    def __init__(self, named: Sequence[tuple[PurePath, Answer]], samples: Sequence[Sample]) -> None:
+        self.by_name: dict[PurePath, Answer] = {}
         for path, answer in named:
-            if self.by_stem[folded(name_stem(path.name))].setdefault(path, answer) != answer:
+            if self.by_name.setdefault(path, answer) != answer:
                 raise FundusError(f"There are two predictions for {path.as_posix()}.")
+        self.names = Namesakes(self.by_name)
+        self.samples = {sample.image.absolute(): sample for sample in samples}
+        self.images = Namesakes(self.samples)
 
     def of(self, sample: Sample) -> Answer | None:
-        namesakes = self.by_stem.get(folded(bare_stem(sample.image)), {})
-        found = most_alike(list(namesakes), sample.image.absolute())
+        image = sample.image.absolute()
+        # A prediction that fits a namesake better is that one's.
+        found = [name for name in self.names.like(image) if image in self.images.like(name)]
         if len(found) > 1:
             one, other = (path.as_posix() for path in found[:2])
             raise FundusError(f"The prediction for {sample.image} may be {one} or {other}.")
-        return namesakes[found[0]] if found else None
+        if not found:
+            return None
+        if sum(self.samples[x].split == sample.split for x in self.images.like(found[0])) > 1:
+            raise FundusError(f"{found[0].as_posix()} fits several photographs. Give its folder.")
+        return self.by_name[found[0]]
 
 
 def evaluate_predictions(
@@ -54,7 +61,7 @@ def evaluate_predictions(
 ) -> Report:
     """`predictions` holds a table of classes, or a vessel map for each photograph."""
     listing = list_data(predictions)
-    rows = list(listing.rows(IMAGE_COLUMNS))
+    rows = list(listing.rows(columns.IMAGE))
     targets = _targets(data)
     with replacing(out):
         if not targets:
@@ -71,7 +78,7 @@ def _targets(data: Sequence[Path]) -> list[str]:
 
 
 def _image_of(row: Row) -> PurePath:
-    return PureWindowsPath(row.first_of(IMAGE_COLUMNS))
+    return PureWindowsPath(row.first_of(columns.IMAGE))
 
 
 def _vessels(
@@ -96,8 +103,9 @@ def _vessels(
         )
         for path in listing.pictures
     ]
-    answers = _Answers(named)
-    name, chosen = choose_split(SplitRule().apply(read_datasets(data)), split, observer)
+    samples = SplitRule().apply(read_datasets(data))
+    answers = _Answers(named, samples)
+    name, chosen = choose_split(samples, split, observer)
 
     def score(sample: Sample) -> Scores | str:
         if not (paths := answers.of(sample)):
@@ -130,9 +138,10 @@ def _classes(
     samples = SplitRule().apply(read_datasets(data, (), target))
     classes = find_classes(samples, target, _labels_said(rows))
     name, chosen = choose_split(spelled_as(classes, samples, target), split, 1, target)
-    answers = _Answers([(_image_of(row), _probabilities(row, classes)) for row in rows])
-    if all(max(p) == 1 for each in answers.by_stem.values() for p in each.values()):
-        notice("These predictions have no probabilities, so areas and ece say little.")
+    answers = _Answers([(_image_of(row), _probabilities(row, classes)) for row in rows], samples)
+    if all(max(p) == 1 for p in answers.by_name.values()):
+        column = _answer_column(rows[0]) if rows else ""
+        notice(f"Scoring the column {column}. With no probabilities, areas and ece say little.")
 
     def score(sample: Sample) -> Scores | str:
         if not (p := answers.of(sample)):
@@ -143,8 +152,16 @@ def _classes(
     return report_on(chosen, score, protocol, out)
 
 
+def _answer_column(row: Row) -> str:
+    """Beside a column of predictions, `label` is the truth."""
+    predicted = [
+        key for key in row.cells if "pred" in key and not re.search("prob|conf|score", key)
+    ]
+    return next((column for column in (*predicted, *columns.LABEL) if column in row), "label")
+
+
 def _labels_said(rows: Sequence[Row]) -> set[str]:
-    return {row.first_of(_ANSWER_COLUMNS) for row in rows} - {""}
+    return {row[_answer_column(row)] for row in rows} - {""}
 
 
 def _asked_target(rows: Sequence[Row], targets: Sequence[str]) -> str:
@@ -158,18 +175,18 @@ def _asked_target(rows: Sequence[Row], targets: Sequence[str]) -> str:
 
 
 def _probabilities(row: Row, classes: Sequence[str]) -> tuple[float, ...]:
-    columns = [f"p_{name}" for name in classes]
-    if not any(column in row for column in columns):
-        label = folded(row.first_of(_ANSWER_COLUMNS))
+    wanted = [f"p_{name}" for name in classes]
+    if not any(column in row for column in wanted):
+        label = folded(row[_answer_column(row)])
         if label not in map(folded, classes):
-            raise row.error(f"it needs {', '.join(columns)}, or one of those classes as its label")
+            raise row.error(f"it needs {', '.join(wanted)}, or one of those classes as its label")
         return tuple(float(folded(name) == label) for name in classes)
-    if len(set(map(column_key, columns))) < len(columns):
+    if len(set(map(column_key, wanted))) < len(wanted):
         raise row.error("two classes differ only in punctuation, so their columns look the same")
     try:
-        p = np.array([float(row[column].replace(",", ".")) for column in columns])
+        p = np.array([float(row[column].replace(",", ".")) for column in wanted])
     except ValueError:
-        raise row.error(f"each of {', '.join(columns)} must be a number") from None
+        raise row.error(f"each of {', '.join(wanted)} must be a number") from None
     if not (p.min() >= 0 and abs(p.sum() - 1) < 0.02):
-        raise row.error(f"{', '.join(columns)} must be probabilities that add up to 1")
+        raise row.error(f"{', '.join(wanted)} must be probabilities that add up to 1")
     return tuple(p / p.sum())

@@ -14,6 +14,7 @@ from fundus_tf.data.pipeline import Batch, balanced, batch_indices
 from fundus_tf.data.splits import SplitRule
 from fundus_tf.data.targets import CLASSES
 from fundus_tf.description import Description
+from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.calibration import calibrate
 from fundus_tf.evaluation.class_metrics import ClassScores
 from fundus_tf.layers.base import Tensor
@@ -34,6 +35,8 @@ class ClassTask:
     """
 
     monitor = "log_likelihood"
+    # Whether `final_network` fits a head of its own on the backbone.
+    refits_head = False
 
     def __init__(self, settings: ClassSettings, build: Callable[[int], Classifier]) -> None:
         self.settings, self.build = settings, build
@@ -44,8 +47,8 @@ class ClassTask:
         self.training, self.validation = training, validation
         self.classes = s.classes or CLASSES[s.target]
         labels = self.labels(training)
-        if absent := [name for index, name in enumerate(self.classes) if index not in labels]:
-            notice(f"No training photograph is of class {' or '.join(absent)}.")
+        counts = zip(self.classes, np.bincount(labels, minlength=len(self.classes)), strict=True)
+        notice(f"Training photographs by class: {', '.join(f'{k}: {n}' for k, n in counts)}.")
         sets = Counter(sample.dataset for sample in training)
         shares = np.bincount(labels)[labels] ** -s.balance
         shares *= np.array([sets[sample.dataset] for sample in training]) ** -s.balance_sets
@@ -53,8 +56,12 @@ class ClassTask:
 
         built = self.build(len(self.classes))
         self.network = built.network
-        if s.init:
-            start_from(s.init, self.network, self.classes, s)
+        whole = s.init and start_from(s.init, self.network, self.classes, s)
+        if (s.head_only or not s.steps) and not whole and not self.refits_head:
+            raise FundusError(
+                "With head_only or steps=0, some layers would stay random. Add --set init=RUN, "
+                "where RUN has this network and preset, and for steps=0 these classes too."
+            )
         if s.head_only:
             for layer in self.network.layers:
                 layer.trainable = classifier.is_class_layer(layer)

@@ -27,10 +27,11 @@ def earlier_classifier(setting: str, weights: str, settings: Settings) -> keras.
 
 def start_from(
     weights: str, network: keras.Model, classes: Sequence[str], settings: Settings
-) -> None:
+) -> bool:
     """Copies the whole network if it is built alike, and otherwise its backbone.
 
-    The layers with a unit for each class stay new, unless the classes are the same.
+    The layers with a unit for each class stay new, unless the classes are the same. Returns
+    whether no random layer would be left, if only those were trained.
     """
     earlier = earlier_classifier("init", weights, settings)
     source = earlier.get_layer(NETWORK)
@@ -49,7 +50,7 @@ def start_from(
             for before, after in zip(old, new, strict=True):
                 after.assign(before.value)
             notice(f"Starting from {name} of {weights}.")
-            return
+            return part is body and (same_classes or settings.steps > 0)
     raise FundusError(
         f"init={weights} has another network and another backbone. Use its preset, or its "
         "backbone and batch_statistics settings."

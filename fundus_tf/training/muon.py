@@ -1,6 +1,7 @@
 """Muon (Jordan et al. 2024) for convolutions. Keras's own treats only dense kernels this way."""
 
 import math
+from typing import Any
 
 import keras
 from keras import ops
@@ -30,11 +31,22 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 @serializable
 class ConvolutionMuon(keras.optimizers.AdamW):
-    """Orthogonalised momentum for the inner kernels, and AdamW for all other weights."""
+    """Orthogonalised momentum for the inner kernels, and AdamW for all other weights.
+
+    Args:
+        pointwise: Count wide 1 x 1 kernels in, as a network of separable convolutions needs.
+    """
+
+    def __init__(self, *args: Any, pointwise: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.pointwise = pointwise
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "pointwise": self.pointwise}
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        shape = tuple(variable.shape)
-        if len(shape) != 4 or min(shape[2:]) not in (_POINTWISE if shape[0] == 1 else _SPATIAL):
+        shape, wide = tuple(variable.shape), _POINTWISE if self.pointwise else ()
+        if len(shape) != 4 or min(shape[2:]) not in (_SPATIAL if shape[0] > 1 else wide):
             super().update_step(gradient, variable, learning_rate)
             return
         momentum = self._momentums[self._get_variable_index(variable)]

@@ -7,14 +7,7 @@ import keras
 
 from fundus_tf.models.backbones import BACKBONE
 from fundus_tf.training.muon import ConvolutionMuon
-from fundus_tf.training.settings import BackboneSettings, Settings
-
-_KINDS: dict[str, Any] = {
-    "sgd": keras.optimizers.SGD,
-    "momentum": partial(keras.optimizers.SGD, momentum=0.9),
-    "adamw": keras.optimizers.AdamW,
-    "muon": ConvolutionMuon,
-}
+from fundus_tf.training.settings import BackboneSettings, ClassSettings, Settings
 
 
 def optimizer(settings: Settings, model: keras.Model) -> keras.Optimizer:
@@ -35,6 +28,12 @@ def _at_rate(settings: Settings, peak: float) -> keras.Optimizer:
         rate = keras.optimizers.schedules.CosineDecay(
             peak / (warmup + 1), settings.steps - warmup, warmup_target=peak, warmup_steps=warmup
         )
-    made = _KINDS[settings.optimizer](rate, weight_decay=settings.weight_decay)
+    kinds: dict[str, Any] = {
+        "sgd": keras.optimizers.SGD,
+        "momentum": partial(keras.optimizers.SGD, momentum=0.9),
+        "adamw": keras.optimizers.AdamW,
+        "muon": partial(ConvolutionMuon, pointwise=isinstance(settings, ClassSettings)),
+    }
+    made = kinds[settings.optimizer](rate, weight_decay=settings.weight_decay)
     made.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "alpha"])
     return made

@@ -22,6 +22,7 @@ _MAX_SVM_IMAGES = 4000
 
 class QualityTask(ClassTask):
     settings: QualitySettings
+    refits_head = True
 
     def __init__(self, s: QualitySettings) -> None:
         name = "tiny" if s.features == "saliency" else s.backbone  # Unused, so none is fetched.

@@ -205,6 +205,8 @@ def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
                 f"Training {job.recipe.name} ({job.preset}) on {_devices()} with "
                 f"{len(training)} photographs, validating on {len(validation)}."
             )
+            if (before := run.read_record()["device"]) != _devices():
+                notice(f"This run began on {before}, so it will not end as an unbroken one would.")
             fit(task, job.settings, run)
             with written_aside(run.model, durable=True) as draft:
                 task.finish(job.rule).save(draft)
