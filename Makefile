@@ -53,6 +53,8 @@ lint: $(INSTALLED)
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/predict.py $(call option,--photographs,$(DATA))
 	$(BIN)/python benchmarks/bootstrap.py
+	$(BIN)/python benchmarks/fine_tuning.py
+	$(BIN)/python benchmarks/scale.py
 
 recipe-%: $(INSTALLED)
 	$(train) $* $(set_options) $(call option,--out,$(OUT))

@@ -5,11 +5,12 @@
 docs/results.md has each preset's time and figures.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from fundus_tf.errors import FundusError
+from fundus_tf.recipes import ammf
 from fundus_tf.training.presets import GRADING, named, smoke, steps_for
-from fundus_tf.training.recipe import Recipe, Task
+from fundus_tf.training.recipe import Recipe, Stage, Task
 from fundus_tf.training.settings import BackboneSettings
 
 
@@ -24,11 +25,13 @@ class Settings(BackboneSettings):
     random_crops: bool = False
     guided: bool = False
     top_pooling: bool = False
+    warm_up_steps: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("maps", 1 <= self.maps <= 1024, "from 1 to 1024")
         self.require("regions", 0 <= self.regions <= self.maps, "from 0 to maps")
+        self.require("warm_up_steps", self.warm_up_steps >= 0, "at least 0")
         self.require("crop_size", 32 <= self.crop_size <= 2048, "from 32 to 2048")
 
 
@@ -61,6 +64,16 @@ def task(s: Settings) -> Task:
     )
 
 
+def warm_up(s: Settings) -> Stage | None:
+    """AMMF's head sees three stages, and so teaches a backbone lesions far sooner than ours."""
+    if not s.warm_up_steps or s.init:
+        return None
+    shared = {each.name: getattr(s, each.name) for each in fields(BackboneSettings)}
+    for own in ("learning_rate", "focal"):
+        del shared[own]
+    return Stage("init", replace(replace(ammf.BEST, **shared), steps=s.warm_up_steps), ammf.task)
+
+
 QUICK = Settings(
     **GRADING,
     crop_size=128,
@@ -69,7 +82,15 @@ QUICK = Settings(
     guided=True,
     top_pooling=True,
 )
-BEST = replace(QUICK, frame_size=448, steps=1100, validation=0.12, test_flips=True)
+BEST = replace(
+    QUICK,
+    frame_size=448,
+    warm_up_steps=1300,
+    steps=350,
+    learning_rate=4e-4,
+    validation=0.12,
+    test_flips=True,
+)
 SMOKE = smoke(QUICK, crop_size=32, attention_width=8, maps=8)
 PAPER = Settings(
     backbone="timm/densenet121.ra_in1k",
@@ -85,13 +106,23 @@ PAPER = Settings(
 
 
 def recipe(name: str, summary: str, dataset: str, *presets: Settings) -> Recipe:
-    return Recipe(name, summary, "FGMAS (Gu et al., 2021)", (dataset,), named(*presets), task)
+    return Recipe(
+        name,
+        summary,
+        "FGMAS (Gu et al., 2021)",
+        (dataset,),
+        named(*presets),
+        task,
+        first_stage=warm_up,
+    )
 
 
 def new_head(settings: Settings) -> Settings:
     """Two epochs on Messidor for the two-class layers alone."""
     steps = steps_for(2, 1000, settings.batch_size)
-    return replace(settings, target="referral", head_only=True, steps=steps, validations=2)
+    return replace(
+        settings, target="referral", head_only=True, warm_up_steps=0, steps=steps, validations=2
+    )
 
 
 RECIPES = [
@@ -107,7 +138,7 @@ RECIPES = [
         "EyePACS",
         SMOKE,
         replace(QUICK, steps=1500, validation=0.03),
-        replace(BEST, steps=40_000, validations=10, validation=0.05),
+        replace(BEST, warm_up_steps=0, steps=40_000, validations=10, validation=0.05),
         replace(PAPER, steps=steps_for(30, 35_126, 4)),
     ),
     recipe(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from fundus_tf.training.presets import named, smoke, steps_for
-from fundus_tf.training.recipe import Recipe, Task
+from fundus_tf.training.recipe import Recipe, Stage, Task
 from fundus_tf.training.settings import BackboneSettings
 
 OWN_TEACHER = "own"
@@ -64,11 +64,11 @@ def task(s: Settings) -> Task:
     return DistillationTask(s, build, s.teacher, s.hints) if s.teacher else ClassTask(s, build)
 
 
-def teacher(s: Settings) -> Settings | None:
+def teacher(s: Settings) -> Stage | None:
     """With `teacher=own`, the run first fine-tunes `backbone` on the same photographs."""
     if s.teacher != OWN_TEACHER:
         return None
-    return replace(
+    fine_tuning = replace(
         s,
         network="pretrained",
         teacher=None,
@@ -80,6 +80,7 @@ def teacher(s: Settings) -> Settings | None:
         learning_rate=s.learning_rate / 2,
         test_flips=False,
     )
+    return Stage("teacher", fine_tuning, task)
 
 
 QUICK = Settings(
@@ -113,7 +114,13 @@ def recipe(name: str, summary: str, datasets: tuple[str, ...], images: int, targ
     presets = named(*(replace(s, target=target) for s in (SMOKE, QUICK, BEST, paper)))
     citation = "MELCNet (Li et al., 2022)"
     return Recipe(
-        name, f"Diseases: MELCNet on {summary}", citation, datasets, presets, task, teacher=teacher
+        name,
+        f"Diseases: MELCNet on {summary}",
+        citation,
+        datasets,
+        presets,
+        task,
+        first_stage=teacher,
     )
 
 

@@ -75,8 +75,8 @@ def test_melcnet_learns_from_its_own_teacher(tmp_path):
     run = fundus_tf.train("melcnet-odir", data, preset="smoke", settings=changes, out=out)
     assert value(run, "roc_auc") > 0.75
     assert report_of(run)["classes"] == ["normal", "dr", "glaucoma", "cataract", "amd"]
-    assert (run / "teacher/model.keras").exists()
-    assert not (run / "teacher/evaluation").exists()
+    assert (run / "first_stage/model.keras").exists()
+    assert not (run / "first_stage/evaluation").exists()
 
 
 def test_the_quality_method_learns_and_poor_is_positive(quality):

@@ -82,6 +82,7 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
     command += [word for name in record["datasets"] for word in ("--data", name)]
     changes = [f"{name}={settings[name]}" for name in record["changed"]]
     command += [word for change in changes for word in ("--set", change)]
+    timed = [each for part in parts for each in (part.first_stage, part) if each.history.exists()]
     return _CARD.format(
         name=recipe.name,
         preset=record["preset"],
@@ -95,7 +96,7 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
         fitted="calibration" if "target" in settings else "threshold",
         frame_size=settings["frame_size"],
         command=shlex.join(command),
-        minutes=sum(float(read_csv(part.history)[-1]["seconds"]) for part in parts) / 60,
+        minutes=sum(float(read_csv(part.history)[-1]["seconds"]) for part in timed) / 60,
         device=record["device"],
         versions=", ".join(f"{name} {version}" for name, version in record["versions"].items()),
         settings="Settings: "

@@ -46,6 +46,19 @@ class Task(Protocol):
 
 
 @dataclass(frozen=True)
+class Stage:
+    """A model that a run trains before its own, without scoring or exporting it.
+
+    Attributes:
+        setting: The run's task gets that model's path as this setting.
+    """
+
+    setting: str
+    settings: Settings
+    task: Callable[[Any], Task]
+
+
+@dataclass(frozen=True)
 class Recipe:
     """
     Attributes:
@@ -55,8 +68,7 @@ class Recipe:
         presets: Settings by name. `quick` is the default.
         task: Builds the task from settings. Import Keras inside it, to keep `list` quick.
         file: Set when the recipe is read from a user's own file.
-        teacher: The settings of a run to train first, if these need one. The task then gets that
-            run's model as its `teacher` setting.
+        first_stage: What to train first on the same photographs, if these settings need it.
     """
 
     name: str
@@ -66,7 +78,7 @@ class Recipe:
     presets: Mapping[str, Settings]
     task: Callable[[Any], Task]
     file: Path | None = None
-    teacher: Callable[[Any], Settings | None] = lambda settings: None
+    first_stage: Callable[[Any], Stage | None] = lambda settings: None
 
     def settings(self, preset: str, changes: Mapping[str, object]) -> Settings:
         if preset not in self.presets:

@@ -41,8 +41,8 @@ class RunFolder:
         return self.path / "model.keras"
 
     @property
-    def teacher(self) -> "RunFolder":
-        return RunFolder(self.path / "teacher")
+    def first_stage(self) -> "RunFolder":
+        return RunFolder(self.path / "first_stage")
 
     @property
     def tensorboard(self) -> Path:

@@ -182,11 +182,14 @@ def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
     task, samples = _audited(job)
     if cluster().chiefs(run.model.exists()):
         return samples
-    if teaching := job.recipe.teacher(job.settings):
+    if stage := job.recipe.first_stage(job.settings):
+        recipe = replace(job.recipe, task=stage.task, first_stage=lambda settings: None)
+        first = replace(job, recipe=recipe, preset="first stage", settings=stage.settings)
         with _claimed(job, run):
-            _fit_model(replace(job, preset="teacher", settings=teaching), run.teacher)
-        cluster().chiefs(0)  # The others wait until the teacher is written.
-        task = _built_task(job.recipe, job.settings.changed({"teacher": str(run.teacher.model)}))
+            _fit_model(first, run.first_stage)
+        cluster().chiefs(0)  # The other machines wait until it is written.
+        settings = job.settings.changed({stage.setting: str(run.first_stage.model)})
+        task = _built_task(job.recipe, settings)
     training, validation = job.labelled(samples, "train"), job.labelled(samples, "validation")
     with _blaming_settings():
         task.prepare(training, validation)
