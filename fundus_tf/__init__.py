@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fundus_tf.serving.client import Client
 
 __all__ = ["FundusError", "check", "compare", "connect", "evaluate", "export", "load", "train"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 StrPath = str | os.PathLike[str]
 

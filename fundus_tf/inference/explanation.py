@@ -43,7 +43,9 @@ class Explanation:
         return pictures
 
     def _unframed(self, name: str, field: FieldOfView) -> np.ndarray:
-        return field.unframe(np.squeeze(self.outputs[name])).clip(0, 1) * field.mask()
+        """Scaled by its peak inside the field of view, since the surround is not shown."""
+        values = field.unframe(np.squeeze(self.outputs[name])).clip(0) * field.mask()
+        return values / (values.max() or 1)
 
     def _boxes(self, field: FieldOfView) -> list[tuple[int, int, int, int]]:
         corner, far = np.reshape(field.box, (2, 2))

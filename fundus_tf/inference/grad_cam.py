@@ -23,7 +23,7 @@ def grad_cam(model: keras.Model) -> Any:
         (gradient,) = tf.gradients(logits[chosen] - tf.reduce_mean(logits), maps)
         heat = tf.nn.relu(tf.reduce_sum(maps[0] * tf.reduce_mean(gradient[0], (0, 1)), -1))
         shown = {name: value[0] for name, value in outputs.items() if name.startswith(_SHOWN)}
-        return {"heat": tf.math.divide_no_nan(heat, tf.reduce_max(heat)), **shown}
+        return {"heat": heat, **shown}
 
     signature = [tf.TensorSpec(model.input_shape[1:], tf.uint8), tf.TensorSpec([], tf.int64)]
     return tf.function(explain, signature, autograph=False)
