@@ -51,7 +51,7 @@ CLEAN = "image,level\n10_left,0\n10_right,2\n"
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeffimage;level\r\n10_left;0\r\n10_right;2\r\n",
+        "\ufeffimage;level\r\n10_left;0\r\n10_right;2.00e+00\r\n",
         "Grades, 2024\n\n Image \tLEVEL\n\n10_LEFT.jpeg\t0.0\n10_right.JPG\t 2\n\t\n",
         'level;note;image\n2,0;"a;b";train\\10_right.jpeg\n0;;10_left\n0;;10_left',
     ],

@@ -24,8 +24,8 @@ def column_key(name: str) -> str:
 
 
 def cell_text(value: object) -> str:
-    """A workbook's 2.0, and a CSV file's `2.0` or `2,0`, are `2`. Our own `'=x` is `=x`."""
-    return re.sub(r"^(\d+)[.,]0+$|^'(?=[=+@-])", r"\1", str(value).strip())
+    """`2.0`, `2,0` and NumPy's `2.000e+00` are `2`, and our own `'=x` is `=x`."""
+    return re.sub(r"^(\d+)[.,]0+(?:[eE]\+0+)?$|^'(?=[=+@-])", r"\1", str(value).strip())
 
 
 @dataclass(frozen=True)
