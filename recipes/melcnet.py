@@ -85,6 +85,7 @@ def teacher(s: Settings) -> Stage | None:
 
 QUICK = Settings(
     frame_size=320,
+    enhancement="masked",
     steps=700,
     validations=4,
     batch_size=16,
@@ -98,7 +99,7 @@ QUICK = Settings(
     backbone_rate=0.15,
     frozen_stages=2,
 )
-BEST = replace(QUICK, steps=1100, validation=0.12, teacher=OWN_TEACHER, test_flips=True)
+BEST = replace(QUICK, steps=1000, validation=0.12, teacher=OWN_TEACHER, test_flips=True)
 SMOKE = smoke(QUICK, scale=0.25, second_stem=False)
 PAPER = Settings(
     validations=50,
