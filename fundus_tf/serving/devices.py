@@ -4,8 +4,9 @@ import io
 import statistics
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -59,18 +60,22 @@ def export_for_device(
     return version
 
 
-def _checked(
-    kind: str, model: Path, predictor: Predictor, frames: Frames, int8: bool
-) -> dict[str, Any]:
+def answers_on_device(kind: str, model: Path, frames: Frames) -> Iterator[dict[str, np.ndarray]]:
+    """Each frame's `probability` and `seconds`, in the format's own runtime."""
+
     def stored(frame: np.ndarray) -> bytes:
         np.save(buffer := io.BytesIO(), frame)
         return buffer.getvalue()
 
+    # The first frame goes twice, so that no time is a first call's.
+    return islice(probe(kind, model, map(stored, [frames[0], *frames])), 1, None)
+
+
+def _checked(
+    kind: str, model: Path, predictor: Predictor, frames: Frames, int8: bool
+) -> dict[str, Any]:
     agreement, seconds, threshold = Agreement(), [], predictor.description.threshold
-    # The first frame goes twice, so that one time at least is not a first call's.
-    answers = probe(kind, model, map(stored, [frames[0], *frames]))
-    next(answers)
-    for frame, found in zip(frames, answers, strict=True):
+    for frame, found in zip(frames, answers_on_device(kind, model, frames), strict=True):
         expected = np.asarray(predictor.forward(frame))[0]
         agreement.add(expected, found["probability"], threshold)
         if threshold is not None:
