@@ -144,3 +144,16 @@ def test_exports_agree_on_real_photographs_of_every_set(real_data, models, grade
     for name, weights in (("vessels", "vessels"), ("dr", grader)):
         report = check_saved_model(models / name / "1", fundus_tf.load(weights), paths)
         assert (report["photographs"], report["largest_gap"] < 0.01) == (8, True)
+
+
+def test_huge_weights_are_saved_beside_the_graph(grader, tmp_path, monkeypatch):
+    monkeypatch.setattr("fundus_tf.inference.frozen._LARGEST_CONSTANT", 1000)
+    version = fundus_tf.export(grader, tmp_path)
+    largest = max(fundus_tf.load(grader).model.get_weights(), key=np.size).tobytes()
+    holders = [
+        p.parent.name for p in version.rglob("*") if p.is_file() and largest in p.read_bytes()
+    ]
+    assert holders == ["variables"]
+    frames = {"frames": np.ones((1, 64, 64, 3), "uint8")}
+    found = CppModel(version).run("framed", frames)["probability"]
+    np.testing.assert_allclose(found, fundus_tf.load(version).forward(frames["frames"]), atol=1e-5)

@@ -13,7 +13,14 @@ from fundus_tf.errors import FundusError
 from fundus_tf.inference.predictor import Predictor
 
 DESCRIPTION_FILE = Path("assets.extra", "description.json")
-_HARMLESS_STATEFUL_OPS = {"Assert", "Case", "If", "While", "StatefulPartitionedCall"}
+_HARMLESS_STATEFUL_OPS = {
+    "Assert",
+    "Case",
+    "If",
+    "ReadVariableOp",
+    "While",
+    "StatefulPartitionedCall",
+}
 _STATELESS_BUT_UNSAFE = (
     "PyFunc",
     "ReadFile",

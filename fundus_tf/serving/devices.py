@@ -17,6 +17,7 @@ from fundus_tf import runtime
 from fundus_tf.data.cache import read_frame
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text
+from fundus_tf.inference.frozen import saved_model_root
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.weights import asset
 from fundus_tf.serving.export import new_version, require_exportable
@@ -49,7 +50,7 @@ def export_for_device(
         draft.mkdir()
         signature = [tf.TensorSpec(frames[0].shape, tf.uint8, "frames")]
         forward = tf.function(lambda x: {"probability": predictor.forward(x)}, signature)
-        tf.saved_model.save(tf.Module(), saved, forward)
+        tf.saved_model.save(saved_model_root(predictor.model), saved, forward)
         convert(saved, draft / FORMATS[kind], int8)
         report = _checked(kind, draft / FORMATS[kind], predictor, frames, int8)
         report["megabytes"] = sum(path.stat().st_size for path in draft.iterdir()) / 1e6

@@ -11,6 +11,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text, written_aside
+from fundus_tf.inference.frozen import saved_model_root
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.saved_model import DESCRIPTION_FILE
 from fundus_tf.inference.weights import asset, saved_versions
@@ -36,7 +37,9 @@ def export(predictor: Predictor, out: Path, card: str, photographs: Sequence[Pat
     require_exportable(predictor)
     description = predictor.description
     with new_version(out) as (draft, version):
-        tf.saved_model.save(tf.Module(), str(draft.absolute()), signatures(predictor))
+        tf.saved_model.save(
+            saved_model_root(predictor.model), str(draft.absolute()), signatures(predictor)
+        )
         extra = draft / DESCRIPTION_FILE.parent
         facts = description.to_dict() | {"parameters": predictor.parameters}
         write_json(draft / DESCRIPTION_FILE, facts)
