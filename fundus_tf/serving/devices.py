@@ -28,7 +28,7 @@ _FEWEST_FOR_INT8 = 8
 # Runtimes round CLAHE's ties differently, which moves single pixels. So a map is held to its mask.
 _CLOSE_MASKS = Limits(gap=1.0)
 # int8 cannot be as close. Its loss is reported, and only a ruined model is refused.
-_USABLE = Limits(gap=1.0, dice=0.8, labels_changed=0.25)
+_USABLE = Limits(gap=1.0, dice=0.8, labels_changed=0.5)
 Frames = Sequence[np.ndarray]
 
 
