@@ -12,7 +12,7 @@ class FoldedConvolution(Configured):
     """Convolution, then batch normalisation with fixed statistics.
 
     The normalisation scales the kernel instead of the feature map. Answers and gradients are those
-    of the two layers, so fine-tuning behaves as usual, at a fraction of the memory traffic.
+    of the two layers, and its scale and offset still train.
 
     Args:
         kernel_shape: Height, width, input channels, and output channels (1 if `depthwise`).

@@ -1,4 +1,4 @@
-"""Rewrites a pretrained network so that it fine-tunes with fixed statistics, and much faster."""
+"""Rewrites a pretrained network so that it fine-tunes with fixed statistics."""
 
 from collections import Counter
 from typing import Any
