@@ -10,9 +10,10 @@ from functools import cache, partial
 import numpy as np
 import tensorflow as tf
 
-from fundus_tf.data.field import MARGIN, FieldOfView, Frame
+from fundus_tf.data.field import GREY_TOLERANCE, MARGIN, FieldOfView, Frame
 from fundus_tf.data.fundus_check import check_fundus
 from fundus_tf.data.photographs import REDUCTIONS, Photograph
+from fundus_tf.data.resampling import cubic, lanczos, resample_rows
 from fundus_tf.data.rim import THUMBNAIL, find_rim
 
 
@@ -44,14 +45,15 @@ def crop(
     """The frame: one antialiased Lanczos resampling of `box`, with the surround blacked out."""
     corner = tf.cast(box[:2], tf.float32)
     scale = size / tf.cast(box[2:] - box[:2], tf.float32)
-    resampled = tf.raw_ops.ScaleAndTranslate(
-        images=pixels[None],
-        size=[size, size],
-        scale=scale * _reduction(pixels, shape),
-        translation=-corner * scale,
-        kernel_type="lanczos3",
-        antialias=True,
-    )[0]
+    step = 1 / (scale * _reduction(pixels, shape))
+    height, width, _ = tf.unstack(tf.shape(pixels))
+    first, blur = corner * scale * step, tf.maximum(step, 1)
+    rows = resample_rows(
+        tf.reshape(pixels, [height, -1]), size, first[0], step[0], lanczos, blur[0]
+    )
+    columns = tf.reshape(tf.transpose(rows), [width, 3 * size])
+    columns = resample_rows(columns, size, first[1], step[1], lanczos, blur[1])
+    resampled = tf.reshape(tf.transpose(tf.reshape(columns, [3 * size, size])), [size, size, 3])
     frame = tf.cast(tf.clip_by_value(resampled + 0.5, 1, 255), tf.uint8)
     squared = np.square((np.arange(size, dtype="float32") + 0.5) * (2 / size) - 1)
     circle = (squared + squared[:, None] <= MARGIN**-2).astype("uint8")
@@ -68,17 +70,19 @@ def uncrop(framed: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tens
     edged = np.arange(-2, size + 2).clip(0, size - 1)  # OpenCV repeats the edge.
     framed = tf.gather(tf.gather(framed, edged), edged, axis=1)
 
-    def weights(axis: int) -> tf.Tensor:
-        # OpenCV's cubic (a = -0.75). TensorFlow's own differs enough to move thin vessels' edges.
-        pixels = tf.cast(tf.range(visible[axis], visible[axis + 2]) - box[axis], tf.float32)
-        source = (pixels + 0.5) * (size / tf.cast(box[axis + 2] - box[axis], tf.float32)) - 0.5
-        gap = tf.minimum(tf.abs(source[:, None] - tf.range(-2.0, size + 2)), 2)
-        return tf.where(
-            gap < 1, (1.25 * gap - 2.25) * gap**2 + 1, 0.75 * (1 - gap) * (gap - 2) ** 2
-        )
+    def along(axis: int, rows: tf.Tensor) -> tf.Tensor:
+        step = size / tf.cast(box[axis + 2] - box[axis], tf.float32)
+        start = 2 + tf.cast(visible[axis] - box[axis], tf.float32) * step
+        return resample_rows(rows, visible[axis + 2] - visible[axis], start, step, cubic, 1.0)
 
-    shown = weights(0) @ tf.matmul(framed, weights(1), transpose_b=True)
+    shown = along(0, tf.transpose(along(1, tf.transpose(framed))))
     return tf.pad(shown, tf.stack([visible[:2], shape - visible[2:]], axis=1))
+
+
+def is_grey(frame: tf.Tensor) -> tf.Tensor:
+    """`Frame.is_grey` for a graph."""
+    some = frame[::8, ::8]
+    return tf.reduce_max(tf.reduce_max(some, -1) - tf.reduce_min(some, -1)) <= GREY_TOLERANCE
 
 
 def decode_jpeg(contents: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -97,7 +101,7 @@ def _reduction(pixels: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
 @cache
 def _framing_graph(size: int) -> Callable[..., tuple[tf.Tensor, ...]]:
     def locate_and_crop(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        # The resampling has no GPU kernel, and the rest is too small to be worth a transfer.
+        # Hundreds of small ops are not worth a transfer to a GPU.
         with tf.device("CPU"):
             found, box, visible = locate(pixels, shape)
             blank = partial(tf.zeros, [size, size, 3], tf.uint8)

@@ -49,6 +49,7 @@ def check_fundus(thumbnail: tf.Tensor, rim: Rim) -> tuple[tf.Tensor, tf.Tensor]:
     grey = _mean(tf.abs(red - green) + tf.abs(green - blue), region) < 6
     # Thin dark lines on a lighter ground skew the detail below zero.
     clipped = tf.clip_by_value(detail, -5 * texture, 5 * texture)
-    lined = _mean(clipped**3, region) < -0.2 * _mean(clipped**2, region) ** 1.5
+    squared = clipped * clipped
+    lined = _mean(squared * clipped, region) < -0.2 * _mean(squared, region) ** 1.5
     passes_without = (texture > 0.002) & (sharp_edges < 0.03) & (warm | (grey & lined))
     return tf.where(has_rim, passes_with_rim, passes_without), has_rim

@@ -73,7 +73,9 @@ def _edges(thumbnail: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """How deep each line meets its edge (0-1), and how much to trust that. Both are (G, N)."""
     spacing = THUMBNAIL // _LINES
     both = tf.stack([thumbnail, tf.transpose(thumbnail, [1, 0, 2])])
-    lines = (both[:, spacing // 2 - 1 :: spacing] + both[:, spacing // 2 :: spacing]) / 2
+    # Here and below, gathering and reversing are several times faster than slicing with a step.
+    middles = np.arange(spacing // 2, THUMBNAIL, spacing)
+    lines = (tf.gather(both, middles - 1, axis=1) + tf.gather(both, middles, axis=1)) / 2
     red, green, blue = tf.unstack(lines, axis=-1)
 
     # The middle two of the four corners: text or a logo may cover one.
@@ -90,8 +92,8 @@ def _edges(thumbnail: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     # A low floor sees the rim of a dark photograph. A high one ignores halos round a bright one.
     floor = 1.5 + tf.reduce_mean(distance, [1, 2, 3]) * [0.25, 0.02, 0.08]
 
-    distance = tf.reshape(tf.stack([distance, distance[..., ::-1]], 2), [3, -1, THUMBNAIL])
-    distance = tf.gather(distance, np.clip(np.arange(-_REACH, THUMBNAIL), 0, None), axis=2)
+    distance = tf.reshape(tf.stack([distance, tf.reverse(distance, [-1])], 2), [3, -1, THUMBNAIL])
+    distance = tf.concat([distance[..., :1]] * _REACH + [distance], 2)
     level = tf.math.log(distance + floor[:, None, None])
     # A step has to last for a few pixels, which the strokes of burnt-in text do not.
     after = tf.minimum(tf.minimum(level[..., 4:-4], level[..., 6:-2]), level[..., 8:])
