@@ -1,11 +1,22 @@
-"""Starts Keras and its backend without their start-up messages."""
+"""Starts Keras and its backend quickly, and without their start-up messages."""
 
+import gc
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+
+# Keras imports each of these if it is installed, for features that no command uses.
+_KERAS_EXTRAS = ("sklearn", "pandas", "matplotlib", "IPython")
+_hidden: list[str] = []
+
+
+def own_the_process() -> None:
+    """For a command that runs no user's code. It halves the time to the first answer."""
+    if "keras" not in sys.modules:
+        _hidden[:] = _KERAS_EXTRAS
 
 
 @cache
@@ -18,7 +29,7 @@ def start() -> None:
     if os.environ.get("FUNDUS_TF_VERBOSE"):
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with silenced():  # Some lines come from C++ before that variable is read.
+    with silenced(), _importing():  # Some lines come from C++ before that variable is read.
         import keras
 
         if keras.backend.backend() == "tensorflow":
@@ -27,6 +38,24 @@ def start() -> None:
             tf.get_logger().setLevel("ERROR")
             for gpu in tf.config.list_physical_devices("GPU"):
                 tf.config.experimental.set_memory_growth(gpu, True)
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports make a million objects that all stay, so looking for garbage among them is waste."""
+    hidden = [name for name in _hidden if name not in sys.modules]
+    was_collecting = gc.isenabled()
+    gc.disable()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+        if _hidden:
+            gc.freeze()
+        if was_collecting:
+            gc.enable()
 
 
 @contextmanager
