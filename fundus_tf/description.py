@@ -30,6 +30,8 @@ class Description:
         patch_size: Side of the patches that it was trained on.
         split: How its training data were split.
         needs_colour: It was trained on colour photographs, and relies on their colour.
+        referral_threshold: A grader refers an eye whose `p_referable` is at least this.
+        referral_sensitivity: The least share of referable validation eyes that this refers.
     """
 
     task: str
@@ -39,6 +41,8 @@ class Description:
     patch_size: int | None = None
     split: SplitRule = field(default_factory=SplitRule)
     needs_colour: bool = False
+    referral_threshold: float | None = None
+    referral_sensitivity: float | None = None
 
     @property
     def is_vessels(self) -> bool:

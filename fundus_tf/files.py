@@ -48,6 +48,11 @@ def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
+def path_cell(path: Path) -> str:
+    """Still a path that opens, and never the start of a spreadsheet formula."""
+    return f"./{path}" if str(path).startswith(FORMULA_STARTS) else str(path)
+
+
 def spreadsheet_safe(row: Mapping[str, Any]) -> dict[str, Any]:
     """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
     return {

@@ -33,7 +33,6 @@ class Settings(BackboneSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("scale", 0 < self.scale <= 8, "above 0 and at most 8")
-        self.require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
         self.require("teacher_steps", self.teacher_steps > 0, "above 0")
 
 

@@ -33,7 +33,6 @@ class Settings(VesselSettings):
             self.require(
                 name, getattr(self, name) % step == 0, f"a multiple of {step} at this depth"
             )
-        self.require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
 
 
 def task(s: Settings) -> Task:

@@ -185,7 +185,8 @@ def test_grad_cam_lands_on_what_decides_the_class(tmp_path):
     network = keras.Model(image, {"logits": logits, "maps": blue}, name="network")
     logit_model = classifier.logit_model(classifier.enhancement("none"), network, flips=True)
     description = Description("spot", 64, ("no", "yes"))
-    classifier.class_model(logit_model, 1.0, (0, 0), description).save(tmp_path / "spot.keras")
+    answer = classifier.answer(logit_model.output, 1.0, (0, 0), description)
+    keras.Model(logit_model.input, answer).save(tmp_path / "spot.keras")
 
     pixels = draw_graded(0, 0)
     pixels[40:56, 52:68] = (230, 200, 200)

@@ -10,9 +10,10 @@ from fundus_tf.data.datasets import OWN, Sample
 from fundus_tf.data.disease_sets import DISEASE_LAYOUTS
 from fundus_tf.data.grade_sets import GRADE_LAYOUTS
 from fundus_tf.data.listing import Listing, is_table
+from fundus_tf.data.namesakes import folded
 from fundus_tf.data.own_sets import OWN_LAYOUT
 from fundus_tf.data.photographs import walk
-from fundus_tf.data.targets import ANY_TARGET, VESSELS
+from fundus_tf.data.targets import ANY_TARGET, CLASSES, VESSELS
 from fundus_tf.data.vessel_sets import VESSEL_LAYOUTS
 from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice
@@ -28,9 +29,9 @@ def instructions(expected: Sequence[str]) -> str:
 
 
 def read_datasets(
-    paths: Sequence[Path], expected: Sequence[str] = (), target: str = VESSELS
+    paths: Sequence[Path], expected: Sequence[str] = (), *targets: str
 ) -> list[Sample]:
-    """The samples for `target` in `paths`. Errors say how to get the `expected` sets."""
+    """The samples for any of `targets`, else vessels. Errors say how to get `expected` sets."""
     if not paths:
         raise FundusError(
             "No data given: name its folder with --data DIR (make: DATA=DIR).\n"
@@ -39,7 +40,7 @@ def read_datasets(
     sets: dict[str, list[Sample]] = {}
     for number, path in enumerate(paths, 1):
         listing = list_data(path, expected)
-        samples = _for_target(listing, recognise(listing), target)
+        samples = _for_targets(listing, recognise(listing), targets or (VESSELS,))
         listing.report_missing()
         name = samples[0].dataset
         if name == OWN and (unused := listing.unused(samples)):
@@ -83,16 +84,19 @@ def recognise(listing: Listing) -> dict[str, list[Sample]]:
     return {}
 
 
-def _for_target(listing: Listing, found: dict[str, list[Sample]], target: str) -> list[Sample]:
+def _for_targets(
+    listing: Listing, found: dict[str, list[Sample]], targets: Sequence[str]
+) -> list[Sample]:
     folder, help_text = listing.root, instructions(listing.expected)
     if not found:
         raise FundusError(f"{folder} holds no data set that is known.\n{help_text}")
-    fitting = {name: kept for name, samples in found.items() if (kept := _for(target, samples))}
+    fitting = {name: kept for name, samples in found.items() if (kept := _for(targets, samples))}
     if not fitting:
         offered = {t: 0 for samples in found.values() for s in samples for t in s.labels}
         raise FundusError(
             f"{folder} holds {' and '.join(found).replace(OWN, 'your own data')}, which has labels "
-            f"for {', '.join(offered) or VESSELS}, but none for {target}.\n{help_text}"
+            f"for {', '.join(offered) or VESSELS}, but none for {' or '.join(targets)}.\n"
+            + help_text
         )
     if len(fitting) > 1:
         raise FundusError(
@@ -101,12 +105,14 @@ def _for_target(listing: Listing, found: dict[str, list[Sample]], target: str) -
     return fitting.popitem()[1]
 
 
-def _for(target: str, samples: list[Sample]) -> list[Sample]:
-    if target == VESSELS:  # A vessel set's test photographs may come without their masks.
+def _for(targets: Sequence[str], samples: list[Sample]) -> list[Sample]:
+    if VESSELS in targets:  # A vessel set's test photographs may come without their masks.
         return [sample for sample in samples if not sample.labels]
     if ANY_TARGET in samples[0].labels:
+        given = {folded(sample.labels[ANY_TARGET]) for sample in samples}
+        target = max(targets, key=lambda each: len(given.intersection(CLASSES[each])))
         return [replace(sample, labels={target: sample.labels[ANY_TARGET]}) for sample in samples]
-    return [sample for sample in samples if sample.has_label(target)]
+    return [sample for sample in samples if any(map(sample.has_label, targets))]
 
 
 def _once_each(samples: list[Sample]) -> list[Sample]:

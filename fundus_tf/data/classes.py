@@ -32,14 +32,14 @@ def find_classes(
         raise FundusError(f"{other!r} is none of {published[0]}'s classes ({', '.join(usual)}).")
     else:
         found = tuple(
-            names[key] for key in sorted(names, key=lambda n: (not _is_healthy(n), _natural(n)))
+            names[key] for key in sorted(names, key=lambda n: (not is_healthy(n), _natural(n)))
         )
     if not 2 <= len(found) <= MAX_CLASSES:
         raise FundusError(f"The labels must have 2 to {MAX_CLASSES} classes, not {len(found)}.")
     return found
 
 
-def _is_healthy(name: str) -> bool:
+def is_healthy(name: str) -> bool:
     """Such a class comes first, which makes the other of two the positive one."""
     return bool(
         re.match(r"(good|gradable|normal|healthy|negative|control|none|no[nt]?)([\W_]|$)", name)
@@ -55,11 +55,14 @@ def spelled_as(classes: Sequence[str], samples: Sequence[Sample], target: str) -
     """Labels that differ from a class's name only in letter case become that name."""
     names = {folded(name): name for name in classes}
     for sample in samples:
-        if folded(sample.labels[target]) not in names:
+        if target in sample.labels and folded(sample.labels[target]) not in names:
             raise FundusError(
                 f"{sample.image} is labelled {sample.labels[target]!r}, which is none of the "
                 f"model's classes ({', '.join(classes)})."
             )
     return [
-        replace(s, labels=s.labels | {target: names[folded(s.labels[target])]}) for s in samples
+        replace(s, labels=s.labels | {target: names[folded(s.labels[target])]})
+        if target in s.labels
+        else s
+        for s in samples
     ]

@@ -13,3 +13,8 @@ PATIENT = (
 )
 SPLIT = ("split", "set", "subset", "partition")
 SOURCE = ("source", "site", "clinic", "camera")
+EYE = ("eye", "side", "laterality")
+
+# What a cell holds when it is empty, and how a file's stem says which eye it shows.
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?")
+EYE_ENDING = r"(?:^|[ _-])(?:left|right|od|os|le|re|l|r)(?:[ _-]?eye)?[ _-]?\d?$|(?<=\d)[lr]$"

@@ -29,6 +29,7 @@ class Sample:
         fold: In a cross-validated set, the fold in which this photograph is tested, from 1.
         labels: Its class for each target, such as `dr` or `quality`.
         source: The clinic or camera, where a table gives one.
+        notes: What else its graders recorded. It may help training, and is never scored.
     """
 
     dataset: str
@@ -41,6 +42,7 @@ class Sample:
     fold: int | None = None
     labels: dict[str, str] = field(default_factory=dict)
     source: str = ""
+    notes: dict[str, str] = field(default_factory=dict, compare=False)
 
     def has_label(self, target: str, observer: int = 1) -> bool:
         if target == VESSELS:

@@ -1,7 +1,7 @@
 """Makes a frame look as if a worse camera had taken it, of a less healthy eye.
 
-These changes come before enhancement, and JPEG has no accelerator op, so they are made once, on
-whole frames, rather than on each batch.
+These changes come before enhancement, and JPEG has no accelerator op, so they are made on the CPU,
+on whole frames.
 """
 
 import cv2
@@ -28,10 +28,29 @@ def degrade(
         image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.3, 1.0))
     elif random.random() < 0.5:
         image += (image - cv2.GaussianBlur(image, (0, 0), 1.5)) * random.uniform(0.3, 1.5)
-    pixels = (_add_noise(image, random) * 255 + 0.5).clip(0, 255).astype("uint8")
+    return _recorded(image, inside, random), vessels
+
+
+def through_another_camera(frame: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Another tint, tone curve, sharpness, grain and sensor shape, and no harder to read."""
+    size, inside = len(frame), frame[..., :1] > 0
+    if random.random() < 0.3:
+        cut = int(size * random.uniform(0.02, 0.1))
+        inside[:cut] = inside[size - cut :] = False
+    curves = np.linspace(0, 1, 256)[:, None, None] ** np.exp(random.uniform(-0.25, 0.25))
+    tint = np.exp(random.uniform((-0.2, -0.1, -0.7), (0.2, 0.1, 0.4)))
+    image = cv2.LUT(frame, (curves * tint).astype("float32"))
+    image += (image - cv2.GaussianBlur(image, (0, 0), 1)) * random.uniform(-0.5, 1.0)
+    return _recorded(image, inside, random, grain=0.006)
+
+
+def _recorded(
+    image: np.ndarray, inside: np.ndarray, random: np.random.Generator, grain: float = 0.012
+) -> np.ndarray:
+    pixels = (_add_noise(image, grain, random) * 255 + 0.5).clip(0, 255).astype("uint8")
     if random.random() < 0.5:
         pixels = _compress(pixels, int(random.integers(50, 96)))
-    return np.maximum(pixels, 1) * inside, vessels
+    return np.maximum(pixels, 1) * inside
 
 
 def _rescale(layers: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
@@ -44,7 +63,7 @@ def _rescale(layers: np.ndarray, size: int, random: np.random.Generator) -> np.n
     return padded[top : top + size, left : left + size]
 
 
-def _smooth_noise(size: int, cells: float, random: np.random.Generator) -> np.ndarray:
+def smooth_noise(size: int, cells: float, random: np.random.Generator) -> np.ndarray:
     """(size, size, 1) of roughly unit variance, with about `cells` bumps along a side."""
     coarse = random.standard_normal((max(int(cells), 2),) * 2, "float32")
     return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC)[..., None]
@@ -56,9 +75,9 @@ def _add_choroid(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     streaks = np.zeros((size, size, 1), "float32")
     for _ in range(random.integers(2, 5)):
         # The streaks are the level lines of a smooth random landscape.
-        heights = cv2.GaussianBlur(_smooth_noise(size, random.uniform(6, 25), random), (0, 0), 4)
+        heights = cv2.GaussianBlur(smooth_noise(size, random.uniform(6, 25), random), (0, 0), 4)
         streaks += np.cos(heights * random.uniform(2, 6))[..., None] ** 6 * random.uniform(0.5, 1)
-    showing = (0.6 + 0.5 * _smooth_noise(size, 4, random)).clip(0, 1)
+    showing = (0.6 + 0.5 * smooth_noise(size, 4, random)).clip(0, 1)
     colour = np.array([random.uniform(0.7, 1.6), 1, random.uniform(0.3, 1)], "float32")
     return image * (1 + (streaks.clip(0, 1) - 0.5) * showing * colour * random.uniform(0.04, 0.25))
 
@@ -70,9 +89,9 @@ def _add_lesions(image: np.ndarray, vessels: np.ndarray, random: np.random.Gener
     background = 1 - cv2.GaussianBlur(vessels, (0, 0), 0.8)[..., None]
     for _ in range(random.integers(2, 7)):
         grain = np.exp(random.uniform(np.log(3), np.log(60)))
-        spots = _smooth_noise(size, size / grain, random)
-        spots += 0.4 * _smooth_noise(size, 2 * size / grain, random)
-        spots += 0.6 * _smooth_noise(size, 7, random)
+        spots = smooth_noise(size, size / grain, random)
+        spots += 0.4 * smooth_noise(size, 2 * size / grain, random)
+        spots += 0.6 * smooth_noise(size, 7, random)
         bright = random.random() < 0.5
         level = random.uniform(1.3, 2.4) if bright else random.uniform(2.1, 2.9)
         cover = ((spots - level) * random.uniform(0.8, 4)).clip(0, 1) * background
@@ -84,7 +103,7 @@ def _add_lesions(image: np.ndarray, vessels: np.ndarray, random: np.random.Gener
         if bright and grain > 12:
             # Scars and atrophy are edged with broken lines of pigment.
             edge = np.exp(-(((spots - level + 0.1) * grain / random.uniform(2, 10)) ** 2))
-            broken = (_smooth_noise(size, size / 12, random) + 0.5).clip(0, 1)
+            broken = (smooth_noise(size, size / 12, random) + 0.5).clip(0, 1)
             image = image * (1 - edge * broken * background * random.uniform(0, 0.4)).astype(
                 "float32"
             )
@@ -93,11 +112,11 @@ def _add_lesions(image: np.ndarray, vessels: np.ndarray, random: np.random.Gener
 
 def _relight(image: np.ndarray, inside: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Another tint, exposure, tone curve and rim, uneven light, and perhaps haze."""
-    image = image * np.exp(_smooth_noise(len(image), 4, random) * random.uniform(0, 0.2))
+    image = image * np.exp(smooth_noise(len(image), 4, random) * random.uniform(0, 0.2))
     image = image.clip(0, None) ** float(np.exp(random.uniform(-0.4, 0.4)))
     depth = cv2.distanceTransform(inside.astype("uint8"), cv2.DIST_L2, 5)[..., None]
     rim = np.exp((1 - depth) / random.uniform(0.5, 3)).clip(0, 1)
-    image = image * (1 + rim * (_smooth_noise(len(image), 6, random) * 0.4).clip(-0.9, 1))
+    image = image * (1 + rim * (smooth_noise(len(image), 6, random) * 0.4).clip(-0.9, 1))
     mean = image[inside[..., 0]].mean(axis=0)
     haze = random.uniform(0, 0.5) * random.integers(2)
     image = image * float(1 - haze) + mean * float(haze)
@@ -108,11 +127,11 @@ def _relight(image: np.ndarray, inside: np.ndarray, random: np.random.Generator)
     return (image[..., [1, 1, 1]] if red_free else image).clip(0, 1)
 
 
-def _add_noise(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _add_noise(image: np.ndarray, most: float, random: np.random.Generator) -> np.ndarray:
     noise = random.standard_normal(image.shape, "float32")
     noise += random.standard_normal((*image.shape[:2], 1), "float32") * random.random()
     grain = cv2.GaussianBlur(noise, (0, 0), random.uniform(0.3, 0.8))
-    return image + grain * (random.uniform(0, 0.012) / float(grain.std()))
+    return image + grain * (random.uniform(0, most) / float(grain.std()))
 
 
 def _compress(pixels: np.ndarray, quality: int) -> np.ndarray:

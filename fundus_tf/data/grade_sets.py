@@ -12,6 +12,7 @@ from fundus_tf.data.tables import Row
 from fundus_tf.data.targets import binary_labels
 
 _EYEPACS_NAME = r"\d+_(left|right)"
+_DEEPDRID_SCORES = {"clarity": "Clarity", "field": "Field definition", "artifact": "Artifact"}
 
 
 def _graded(row: Row, column: str) -> dict[str, str]:
@@ -50,7 +51,9 @@ def _read_deepdrid(listing: Listing) -> Iterator[Sample]:
         labels["quality"] = ("poor", "good")[row.whole_number("Overall quality", range(2))]
         split = split_of_table(row, listing, train="train", test="val")
         if image := listing.picture(row, name):
-            yield Sample("DeepDRiD", name, image, row["patient_id"], split, labels=labels)
+            notes = {name: row[column] for name, column in _DEEPDRID_SCORES.items()}
+            patient = row["patient_id"]
+            yield Sample("DeepDRiD", name, image, patient, split, labels=labels, notes=notes)
 
 
 def _published_rows(listing: Listing, names: str, *wanted: str) -> Iterator[Row]:

@@ -29,9 +29,7 @@ _MASK_WORD = (
     r"|gt|seg|vessel)s?1?"
 )
 _MASK_ENDING = f"[ _.-]{_MASK_WORD}$"
-_EYE = r"(?:^|[ _-])(?:left|right|od|os|le|re|l|r)(?:[ _-]?eye)?[ _-]?\d?$|(?<=\d)[lr]$"
 _PLAIN_FOLDER = r"(?:image|img|photo|photograph)s?|(?:left|right|od|os)(?:[ _-]?eyes?)?"
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 # Fewer folders than this are batches or cameras, not patients.
 _FEWEST_PATIENT_FOLDERS = 10
 
@@ -61,7 +59,7 @@ def _with_patients(samples: Sequence[Sample]) -> list[Sample]:
 
     def patient(sample: Sample, names: list[str]) -> str:
         stem = stem_of(sample.image)
-        person = re.sub(_EYE, "", stem)
+        person = re.sub(columns.EYE_ENDING, "", stem)
         if names[shared:] and (by_folder or not person):
             return names[shared if by_folder else -1]
         # Numbering often starts again in each folder, so a bare number is not one person's.
@@ -115,13 +113,13 @@ def _from_tables(listing: Listing) -> Iterator[Sample]:
         if "truth" in row or ("status" in row and "detail" in row):  # Our own results.
             continue
         patient, split = folded(row.first_of(columns.PATIENT)), _row_split(row)
-        if patient in _NO_VALUE and row.has_any(columns.PATIENT):
+        if patient in columns.NO_VALUE and row.has_any(columns.PATIENT):
             raise row.error("the patient is empty")
         fits = partial(_fits, listing, split)
         image = listing.picture(row, row.first_of(columns.IMAGE), prefer=partial(fits, False))
         found: dict[str, Any] = {"source": row.first_of(columns.SOURCE)}
         if row.has_any(columns.LABEL):
-            if folded(label := row.one_of(columns.LABEL)) in _NO_VALUE:
+            if folded(label := row.one_of(columns.LABEL)) in columns.NO_VALUE:
                 raise row.error(f"the label is {label or 'empty'}. Fill it in, or delete the row")
             found["labels"] = {ANY_TARGET: label}
         else:

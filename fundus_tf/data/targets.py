@@ -14,6 +14,8 @@ CLASSES = {
     "cataract_set": ("normal", "cataract", "glaucoma", "retina_disease"),
 }
 REFERABLE_GRADE = 2
+# No data set labels this. The screening recipe learns it from drawn impostors.
+IS_FUNDUS, FUNDUS_CLASSES = "fundus", ("fundus", "other")
 
 
 def binary_labels(grade: int) -> dict[str, str]:

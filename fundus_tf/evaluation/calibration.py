@@ -1,4 +1,6 @@
-"""Fits the scale and offsets that make a classifier's probabilities match validation data."""
+"""Fits a classifier's probabilities, and its referral threshold, to validation data."""
+
+import math
 
 import numpy as np
 from scipy.optimize import minimize
@@ -18,3 +20,8 @@ def calibrate(logits: np.ndarray, labels: np.ndarray) -> tuple[float, list[float
 
     best = minimize(cost, np.zeros(1 + logits.shape[1]), method="L-BFGS-B").x
     return float(np.exp(best[0])), best[1:].tolist()
+
+
+def referral_threshold(scores_of_ill: np.ndarray, sensitivity: float) -> float:
+    """The highest threshold, to four places, that at least this share of the scores reach."""
+    return math.floor(np.quantile(scores_of_ill, 1 - sensitivity, method="lower") * 1e4) / 1e4

@@ -54,15 +54,18 @@ class Explanation:
         return [tuple(box) for box in inside[..., ::-1].reshape(-1, 4).tolist()]
 
     def _heat_over(self, pixels: np.ndarray, field: FieldOfView) -> np.ndarray:
-        heat = self._unframed("heat", field)
-        # Never opaque, so that what lies under a hot spot can still be seen.
-        picture = cv2.blendLinear(_coloured(heat), pixels, 0.55 * heat, 1 - 0.55 * heat)
+        picture = draw_heat(pixels, self._unframed("heat", field))
         line = max(round(len(pixels) / 300), 1)
         for rank, (left, top, right, bottom) in enumerate(self._boxes(field), 1):
             cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _BOX_COLOUR, line)
             place = (left + 9 * line * rank - 6 * line, top + 12 * line)
             cv2.putText(picture, str(rank), place, 0, line / 2.5, _BOX_COLOUR, line, cv2.LINE_AA)
         return picture
+
+
+def draw_heat(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    # Never opaque, so that what lies under a hot spot can still be seen.
+    return cv2.blendLinear(_coloured(heat), pixels, 0.55 * heat, 1 - 0.55 * heat)
 
 
 def _coloured(values: np.ndarray) -> np.ndarray:

@@ -22,10 +22,10 @@ def constant_weights(model: keras.Model) -> keras.StatelessScope:
     return keras.StatelessScope(list(zip(small, map(tf.constant, values), strict=True)))
 
 
-def saved_model_root(model: keras.Model) -> tf.Module:
+def saved_model_root(*models: keras.Model) -> tf.Module:
     """Holds the weights that `freeze` leaves as variables, so that they are saved with it."""
     root = tf.Module()
-    root.weights = [variable.value for variable in model.variables if _is_large(variable)]
+    root.weights = [x.value for model in models for x in model.variables if _is_large(x)]
     return root
 
 

@@ -27,14 +27,18 @@ _CODE_CARRIERS = {
 }
 
 
-def load_keras_file(path: Path, stride: int | None) -> Predictor:
-    _check_archive(path)
-    try:
-        model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise FundusError(f"{path} cannot be loaded: {str(error).splitlines()[0]}") from None
-    if not isinstance(model.layers[-1], layers.Described):
-        raise FundusError(f"{path} is a Keras model, but was not trained by fundus-tf.")
+def load_keras_file(path: Path, stride: int | None, head: str | None = None) -> Predictor:
+    """`head` picks one of a file's several heads. A file with only one ignores it."""
+    return predictor_of(open_model(path), path, stride, head)
+
+
+def predictor_of(model: keras.Model, path: Path, stride: int | None, head: str | None) -> Predictor:
+    if isinstance(model.output, dict):
+        if head not in model.output:
+            raise FundusError(
+                f"{path} has several heads. Name one in its run, such as {path.parent / 'dr'}."
+            )
+        model = keras.Model(model.input, model.output[head])
     if stride is not None:
         if not model.layers[-1].description.is_vessels:
             raise FundusError("A stride applies only to vessel models.")
@@ -43,6 +47,17 @@ def load_keras_file(path: Path, stride: int | None) -> Predictor:
         except ValueError as error:
             raise FundusError(str(error)) from None
     return Predictor(model.layers[-1].description, _forward(model), model.count_params(), model)
+
+
+def open_model(path: Path) -> keras.Model:
+    _check_archive(path)
+    try:
+        model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise FundusError(f"{path} cannot be loaded: {str(error).splitlines()[0]}") from None
+    if not isinstance(model.layers[-1], layers.Described):
+        raise FundusError(f"{path} is a Keras model, but was not trained by fundus-tf.")
+    return model
 
 
 def _check_archive(path: Path) -> None:

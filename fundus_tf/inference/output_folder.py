@@ -9,8 +9,9 @@ import numpy as np
 
 from fundus_tf.data.photographs import Photograph, find_photographs
 from fundus_tf.errors import FundusError
-from fundus_tf.files import FORMULA_STARTS, write_csv, written_aside
+from fundus_tf.files import path_cell, write_csv
 from fundus_tf.inference.classes import Classes
+from fundus_tf.inference.pictures import write_picture
 from fundus_tf.inference.predictor import Examined, Prediction
 from fundus_tf.inference.result_names import ENDINGS, ResultNames
 from fundus_tf.progress import progress_bar
@@ -53,12 +54,12 @@ def write_predictions(
 
     def process(job: tuple[Path, str, Examined]) -> Row:
         image, stem, (result, photograph) = job
-        row = {"image": _cell(image), "status": result.status, "detail": result.detail}
+        row = {"image": path_cell(image), "status": result.status, "detail": result.detail}
         if isinstance(result.answer, Classes):
             row |= _class_cells(result.answer)
         for kind, pixels in _pictures(result, photograph, probability):
-            row[kind] = _cell(Path(stem + ENDINGS[kind]))
-            _write(out / row[kind], pixels)
+            row[kind] = path_cell(Path(stem + ENDINGS[kind]))
+            write_picture(out / row[kind], pixels)
         return row
 
     rows = []
@@ -96,11 +97,6 @@ def _pictures(
         yield from result.explanation.pictures(photograph.pixels).items()
 
 
-def _cell(path: Path) -> str:
-    """Still a path that opens, and never the start of a spreadsheet formula."""
-    return f"./{path}" if str(path).startswith(FORMULA_STARTS) else str(path)
-
-
 def _check_replaceable(table: Path) -> None:
     if table.exists():
         with table.open(encoding="utf-8-sig", errors="replace") as file:
@@ -108,14 +104,3 @@ def _check_replaceable(table: Path) -> None:
         others = {name for name in header[3:] if not name.startswith("p_")}
         if header[:3] != _COLUMNS or not others <= {"label", "boxes", *ENDINGS}:
             raise FundusError(f"{table} was edited or is not ours. Choose another --out.")
-
-
-def _write(path: Path, pixels: np.ndarray) -> None:
-    options = []
-    if pixels.dtype == bool:
-        pixels, options = pixels.view("uint8"), [cv2.IMWRITE_PNG_BILEVEL, 1]
-    elif pixels.ndim == 3:
-        pixels, options = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
-    _, encoded = cv2.imencode(path.suffix, pixels, options)
-    with written_aside(path) as draft:
-        draft.write_bytes(encoded.tobytes())

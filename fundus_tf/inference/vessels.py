@@ -9,7 +9,7 @@ import numpy as np
 from fundus_tf.data.field import FieldOfView
 
 OVERLAY_SIDE = 1600
-_OVERLAY_COLOUR = (0, 255, 200)
+_TINTED = (np.arange(256)[:, None, None] // 4 + np.array((0, 255, 200)) * 3 // 4).astype("uint8")
 # Maps are resized as evidence: the logit, raised so that 0 stands for no chance at all. Cubic
 # resizing of the probability itself would undershoot beside vessels, and lose their ranking.
 EVIDENCE_AT_HALF = 12.0
@@ -40,9 +40,8 @@ def at_overlay_size(pixels: np.ndarray) -> np.ndarray:
 
 
 def draw_vessels(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    picture = pixels.copy()
-    picture[mask] = pixels[mask] // 4 + np.array(_OVERLAY_COLOUR) * 3 // 4
-    return picture
+    tinted = cv2.LUT(pixels, _TINTED)
+    return cv2.copyTo(tinted, mask.astype("uint8"), pixels.copy())
 
 
 class VesselAnswer(Protocol):

@@ -8,24 +8,36 @@ from fundus_tf import runtime
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.predictor import Predictor
 
+Weights = str | os.PathLike[str]
 BUNDLED = {
     "vessels": "Vessels, for any camera (the default). Trained on CHASE_DB1 and HRF",
     "vessels-drive": "Vessels, RCAR-UNet trained on DRIVE",
+    "quality": "Whether a photograph can be read: good or poor",
+    "dr": "Retinopathy grade, 0 to 4",
+    "disease": "Normal, retinopathy, glaucoma, cataract or AMD",
 }
+# These are heads of one file.
+_SCREENER, _HEADS = "screening.keras", ("quality", "dr", "disease")
 
 
 def asset(name: str) -> Path:
     return Path(str(resources.files("fundus_tf.assets") / name))
 
 
-def load(weights: str | os.PathLike[str] = "vessels", stride: int | None = None) -> Predictor:
-    """`stride` overrides the model's own way: patches that far apart, or whole images if 0."""
-    path = _locate(weights)
+def load(
+    weights: Weights = "vessels", stride: int | None = None, head: str | None = None
+) -> Predictor:
+    """
+    Args:
+        stride: Overrides the model's own way: patches that far apart, or whole images if 0.
+        head: The one to take, if `weights` has several and does not name one.
+    """
+    path = locate(weights)
     runtime.start()
     if path.is_file():
         from fundus_tf.inference.keras_file import load_keras_file
 
-        return load_keras_file(path, stride)
+        return load_keras_file(path, stride, bundled_head(weights) or head)
     if stride is not None:
         raise FundusError("A SavedModel's stride is fixed. Use its run folder or .keras file.")
     from fundus_tf.inference.saved_model import load_saved_model
@@ -33,9 +45,13 @@ def load(weights: str | os.PathLike[str] = "vessels", stride: int | None = None)
     return load_saved_model(path)
 
 
-def model_card(weights: str | os.PathLike[str]) -> str:
+def bundled_head(weights: Weights) -> str | None:
+    return str(weights) if weights in _HEADS else None
+
+
+def model_card(weights: Weights) -> str:
     """The card that lies with these weights, or a note that there is none."""
-    path = _locate(weights)
+    path = asset(f"{weights}.md") if weights in _HEADS else locate(weights)
     card = (
         path.with_name("MODEL_CARD.md") if path.name == "model.keras" else path.with_suffix(".md")
     )
@@ -44,10 +60,10 @@ def model_card(weights: str | os.PathLike[str]) -> str:
     return "These weights came without a model card. For research only: not a medical device.\n"
 
 
-def _locate(weights: str | os.PathLike[str]) -> Path:
+def locate(weights: Weights) -> Path:
     """A `.keras` file, or the folder of one SavedModel version."""
     if isinstance(weights, str) and weights in BUNDLED:
-        return asset(f"{weights}.keras")
+        return asset(_SCREENER if weights in _HEADS else f"{weights}.keras")
     path = Path(weights).expanduser()
     if not path.exists():
         raise FundusError(f"{path} does not exist, and is no bundled name ({', '.join(BUNDLED)}).")

@@ -2,7 +2,14 @@
 
 from fundus_tf.layers.attention import RoughChannelAttention, RoughNeuron, SqueezeExcitation
 from fundus_tf.layers.augmentation import RandomIntensity, RandomPatches
-from fundus_tf.layers.classification import Calibrated, CentreLoss, ClassLoss, HintLoss, TopPooling
+from fundus_tf.layers.classification import (
+    Calibrated,
+    CentreLoss,
+    ClassLoss,
+    HintLoss,
+    PartialLoss,
+    TopPooling,
+)
 from fundus_tf.layers.description import Described
 from fundus_tf.layers.enhancement import (
     Clahe,
@@ -49,6 +56,7 @@ __all__ = [
     "MeanOverMirrors",
     "MinMaxStretch",
     "MirrorImages",
+    "PartialLoss",
     "RandomBoxes",
     "RandomColour",
     "RandomIntensity",

@@ -64,6 +64,40 @@ class ClassLoss(Configured):
 
 
 @serializable
+class PartialLoss(Configured):
+    """Adds the loss of `[logits, possible]`, where a label may only narrow the classes down.
+
+    `possible` holds the label's weight for each class that may be the true one, and 0 for the
+    rest. With one such class this is `ClassLoss`, and with all of them it is 0.
+
+    Args:
+        weight: Multiplies the loss.
+        ordinal: Weight of the squared distance from the cumulative distribution to the nearest
+            one that the label allows.
+    """
+
+    def __init__(self, weight: float = 1.0, ordinal: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32", **kwargs})
+        for name, value in (("weight", weight), ("ordinal", ordinal)):
+            require(value >= 0, name, "at least 0", value)
+        self.weight, self.ordinal = weight, ordinal
+
+    def compute_output_shape(self, shapes: list[Shape]) -> Shape:
+        return shapes[0]
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        logits, possible, weights = inputs[0], ops.sign(inputs[1]), ops.max(inputs[1], axis=-1)
+        log_p = ops.log_softmax(logits)
+        losses = -ops.logsumexp(log_p - 1e4 * (1 - possible), axis=-1)
+        below, passed = ops.cumsum(ops.exp(log_p), axis=-1), ops.cumsum(possible, axis=-1)
+        least, most = ops.cast(passed == passed[:, -1:], "float32"), ops.sign(passed)
+        excess = ops.relu(least - below) + ops.relu(below - most)
+        losses += self.ordinal * ops.sum(ops.square(excess), axis=-1)
+        self.add_loss(self.weight * ops.mean(weights * losses))
+        return logits
+
+
+@serializable
 class CentreLoss(Configured):
     """Draws `[features, targets]` towards their class's centre (Wen et al. 2016).
 

@@ -157,14 +157,21 @@ class GaussianDifference(Configured):
     Args:
         sigma: Of the blur, as a share of the image's side.
         masked: Blur only within the field of view, so that the rim leaves no bright ring.
+        keep: This share of the blurred image stays, and with it some colour and exposure.
     """
 
-    SURROUND = 128.0
-
-    def __init__(self, sigma: float = 10 / 512, masked: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, sigma: float = 10 / 512, masked: bool = False, keep: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         require(sigma > 0, "sigma", "positive", sigma)
-        self.sigma, self.masked = sigma, masked
+        require(0 <= keep <= 1, "keep", "from 0 to 1", keep)
+        self.sigma, self.masked, self.keep = sigma, masked, keep
+
+    @property
+    def surround(self) -> float:
+        """What black becomes."""
+        return 128 * (1 - self.keep)
 
     def compute_output_shape(self, shape: Shape) -> Shape:
         return shape
@@ -177,7 +184,10 @@ class GaussianDifference(Configured):
             difference = (planes - mean) * inside
         else:
             difference = planes - self._blurred(planes)
-        return ops.transpose(ops.clip(4 * difference + self.SURROUND, 0, 255), (0, 2, 3, 1))
+        sharpened = (4 - self.keep) * difference + self.surround
+        if self.keep:
+            sharpened += self.keep * planes
+        return ops.transpose(ops.clip(sharpened, 0, 255), (0, 2, 3, 1))
 
     def _blurred(self, planes: Tensor) -> Tensor:
         """A blur with mirrored edges only scales each cosine wave, and erases all but the longest.

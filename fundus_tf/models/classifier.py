@@ -43,7 +43,8 @@ def is_class_layer(layer: keras.Layer) -> bool:
 def enhancement(kind: str) -> keras.Layer:
     if kind == "none":
         return keras.layers.Identity(name=ENHANCEMENT)
-    return layers.GaussianDifference(masked=kind == "masked", name=ENHANCEMENT)
+    keep = 0.5 if kind == "sharpened" else 0.0
+    return layers.GaussianDifference(masked=kind != "gaussian", keep=keep, name=ENHANCEMENT)
 
 
 def logit_model(enhance: keras.Layer, network: keras.Model, flips: bool = False) -> keras.Model:
@@ -54,8 +55,14 @@ def logit_model(enhance: keras.Layer, network: keras.Model, flips: bool = False)
     return keras.Model(frames, layers.MeanOverMirrors()(logits) if flips else logits)
 
 
-def class_model(
-    logits: keras.Model, scale: float, offsets: Sequence[float], description: Description
-) -> keras.Model:
-    probabilities = layers.Calibrated(scale, tuple(offsets))(logits.output)
-    return keras.Model(logits.input, layers.Described(description, dtype="float32")(probabilities))
+def answer(
+    logits: Tensor, scale: float, offsets: Sequence[float], description: Description
+) -> Tensor:
+    """A trained model's output: calibrated probabilities that carry their description."""
+    probabilities = layers.Calibrated(scale, tuple(offsets))(logits)
+    return layers.Described(description, dtype="float32")(probabilities)
+
+
+def outputs_for(task: str, outputs: Outputs) -> Outputs:
+    """Of a network with several heads, the outputs as if it had only the one for `task`."""
+    return outputs if "logits" in outputs else {**outputs, "logits": outputs[f"logits_{task}"]}

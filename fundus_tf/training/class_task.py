@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,10 +14,10 @@ from fundus_tf.data.cache import cached_frame
 from fundus_tf.data.datasets import Sample
 from fundus_tf.data.pipeline import Batch, balanced, batch_indices
 from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import CLASSES
+from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
-from fundus_tf.evaluation.calibration import calibrate
+from fundus_tf.evaluation.calibration import calibrate, referral_threshold
 from fundus_tf.evaluation.class_metrics import ClassScores
 from fundus_tf.layers.base import Tensor
 from fundus_tf.models import classifier
@@ -72,10 +74,7 @@ class ClassTask:
         s = self.settings
         frames = keras.Input((s.frame_size, s.frame_size, 3), dtype="uint8", name="frames")
         targets = keras.Input((len(self.classes),), name="targets")
-        images = layers.RandomColour(s.colour)(keras.ops.cast(frames, "float32"))
-        fill = getattr(self.enhance, "SURROUND", 0.0)
-        images = layers.RandomView(s.flip, s.rotation, s.zoom, fill)(self.enhance(images))
-        losses = self.losses(built, images, targets)
+        losses = self.losses(built, augmented(frames, self.enhance, s), targets)
         return keras.Model({"frames": frames, "targets": targets}, losses)
 
     def losses(self, built: Classifier, images: Tensor, targets: Tensor) -> list[Tensor]:
@@ -89,33 +88,16 @@ class ClassTask:
     def labels(self, samples: Samples) -> np.ndarray:
         return np.array([self.classes.index(s.labels[self.settings.target]) for s in samples])
 
-    def frames(self, samples: Samples) -> np.ndarray:
-        return np.stack([cached_frame(s.image, self.settings.frame_size).pixels for s in samples])
-
     def batch(self, step: int) -> Batch:
         s = self.settings
         chosen = self.order[batch_indices(s.seed, step, s.batch_size, len(self.order))]
         samples = [self.training[index] for index in chosen]
         targets = np.eye(len(self.classes), dtype="float32")[self.labels(samples)]
-        return {"frames": self.frames(samples), "targets": targets}
-
-    def answers(self, model: keras.Model, samples: Samples) -> np.ndarray:
-        size = self.settings.batch_size
-        batches = (self.frames(samples[i : i + size]) for i in range(0, len(samples), size))
-        return np.concatenate([model.predict_on_batch(x.astype("float32")) for x in batches])
+        return {"frames": frames_of(samples, s.frame_size), "targets": targets}
 
     def validate(self) -> dict[str, float]:
-        logits, labels = (
-            self.answers(self.logit_model, self.validation),
-            self.labels(self.validation),
-        )
-        scale, offsets = calibrate(logits, labels)
-        p = softmax(scale * logits + offsets, axis=1)
-        unnamed = np.zeros(len(labels))
-        scores = ClassScores(unnamed, unnamed, unnamed, labels, p, np.array(self.classes))
-        figures = scores.figures(np.ones((1, len(labels))))
-        likelihood = float(np.mean(np.log(p[np.arange(len(labels)), labels] + 1e-12)))
-        return {self.monitor: likelihood} | {n: float(figures[n][0]) for n in scores.headline[:2]}
+        logits = answers(self.logit_model, self.validation, self.settings)
+        return validation_figures(logits, self.labels(self.validation), self.classes)
 
     def final_network(self) -> keras.Model:
         return self.network
@@ -123,11 +105,61 @@ class ClassTask:
     def finish(self, split: SplitRule) -> keras.Model:
         s = self.settings
         model = classifier.logit_model(self.enhance, self.final_network(), s.test_flips)
-        scale, offsets = calibrate(
-            self.answers(model, self.validation), self.labels(self.validation)
+        logits, labels = answers(model, self.validation, s), self.labels(self.validation)
+        scale, offsets = calibrate(logits, labels)
+        p = softmax(scale * logits + offsets, axis=1)
+        description = described(s, s.target, self.classes, split, self.validation, p, labels)
+        return keras.Model(
+            model.input, classifier.answer(model.output, scale, offsets, description)
         )
-        grey = np.mean([cached_frame(x.image, s.frame_size).is_grey for x in self.validation])
-        description = Description(
-            s.target, s.frame_size, self.classes, split=split, needs_colour=bool(grey < 0.1)
-        )
-        return classifier.class_model(model, scale, offsets, description)
+
+
+def augmented(frames: Tensor, enhance: keras.Layer, s: ClassSettings) -> Tensor:
+    images = layers.RandomColour(s.colour)(keras.ops.cast(frames, "float32"))
+    fill = getattr(enhance, "surround", 0.0)
+    return layers.RandomView(s.flip, s.rotation, s.zoom, fill)(enhance(images))
+
+
+def frames_of(samples: Samples, size: int) -> np.ndarray:
+    return np.stack([cached_frame(sample.image, size).pixels for sample in samples])
+
+
+def answers(model: keras.Model, samples: Samples, s: ClassSettings) -> Any:
+    """The model's output, or its named outputs, with a row for each sample."""
+    starts = range(0, len(samples), s.batch_size)
+    batches = (frames_of(samples[start : start + s.batch_size], s.frame_size) for start in starts)
+    parts = [model.predict_on_batch(frames.astype("float32")) for frames in batches]
+    return keras.tree.map_structure(lambda *rows: np.concatenate(rows), *parts)
+
+
+def validation_figures(
+    logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]
+) -> dict[str, float]:
+    scale, offsets = calibrate(logits, labels)
+    p = softmax(scale * logits + offsets, axis=1)
+    unnamed = np.zeros(len(labels))
+    scores = ClassScores(unnamed, unnamed, unnamed, labels, p, np.array(classes))
+    figures = scores.figures(np.ones((1, len(labels))))
+    likelihood = float(np.mean(np.log(p[np.arange(len(labels)), labels] + 1e-12)))
+    return {ClassTask.monitor: likelihood} | {n: float(figures[n][0]) for n in scores.headline[:2]}
+
+
+def described(
+    s: ClassSettings,
+    target: str,
+    classes: tuple[str, ...],
+    split: SplitRule,
+    validation: Samples,
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+) -> Description:
+    """`probabilities` and `labels` are those of the validation photographs that have a label."""
+    grey = np.mean([cached_frame(x.image, s.frame_size).is_grey for x in validation])
+    description = Description(
+        target, s.frame_size, classes, split=split, needs_colour=bool(grey < 0.1)
+    )
+    if classes != CLASSES["dr"] or labels.max() < REFERABLE_GRADE:
+        return description
+    ill = probabilities[labels >= REFERABLE_GRADE, REFERABLE_GRADE:].sum(axis=1)
+    threshold = referral_threshold(ill, s.sensitivity)
+    return replace(description, referral_threshold=threshold, referral_sensitivity=s.sensitivity)

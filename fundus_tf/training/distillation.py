@@ -7,7 +7,7 @@ import keras
 from fundus_tf import layers
 from fundus_tf.errors import FundusError
 from fundus_tf.layers.base import Tensor
-from fundus_tf.models.classifier import ENHANCEMENT, NETWORK, Classifier
+from fundus_tf.models.classifier import ENHANCEMENT, NETWORK, Classifier, outputs_for
 from fundus_tf.training.class_task import ClassTask
 from fundus_tf.training.earlier_weights import earlier_classifier
 from fundus_tf.training.settings import ClassSettings
@@ -34,7 +34,8 @@ class DistillationTask(ClassTask):
         self.teacher, self.hints = teacher, hints
 
     def losses(self, built: Classifier, images: Tensor, targets: Tensor) -> list[Tensor]:
-        taught, outputs = self._teacher_network()(images, training=False), built.network(images)
+        taught = outputs_for(self.settings.target, self._teacher_network()(images, training=False))
+        outputs = built.network(images)
         soft = keras.ops.stop_gradient(keras.ops.softmax(taught["logits"]))
         losses = self.class_losses(built, outputs, (targets + soft) / 2)
         return losses + [

@@ -12,7 +12,7 @@ from fundus_tf.errors import FundusError
 from fundus_tf.models import quality
 from fundus_tf.models.backbones import BACKBONE
 from fundus_tf.progress import notice
-from fundus_tf.training.class_task import ClassTask, Samples
+from fundus_tf.training.class_task import ClassTask, Samples, answers
 from fundus_tf.training.settings import QualitySettings
 
 _PENALTIES, _GAMMAS = (0.1, 1.0, 10.0, 100.0), (0.1, 0.5, 2.0)
@@ -50,7 +50,7 @@ class QualityTask(ClassTask):
         vector_model = keras.Model(frames, joined(self.enhance(frames))["vector"])
         chosen = np.random.default_rng(s.seed).permutation(len(self.training))[:_MAX_SVM_IMAGES]
         training = [self.training[index] for index in chosen]
-        vectors, held_out = (self.answers(vector_model, x) for x in (training, self.validation))
+        vectors, held_out = (answers(vector_model, x, s) for x in (training, self.validation))
         # Chosen on images that the network has not fitted: on its own, its features look perfect.
         svm, gamma = _best_svm(
             vectors, self.labels(training), held_out, self.labels(self.validation)

@@ -61,6 +61,12 @@ class RunFolder:
         """Written last, so it marks a finished run."""
         return self.path / "MODEL_CARD.md"
 
+    @property
+    def evaluations(self) -> list[Path]:
+        """Its own, or else each head's."""
+        own = self.evaluation
+        return [own] if own.exists() else sorted(self.path.glob(f"*/{own.name}"))
+
     def read_record(self) -> dict[str, Any]:
         try:
             record = json.loads(self.record.read_bytes())

@@ -15,18 +15,18 @@ from fundus_tf.data.catalogue import instructions, read_datasets
 from fundus_tf.data.classes import find_classes, spelled_as
 from fundus_tf.data.datasets import Sample, fingerprint
 from fundus_tf.data.splits import SplitRule, labelled
-from fundus_tf.data.targets import VESSELS
+from fundus_tf.data.targets import CLASSES, VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation import evaluator
 from fundus_tf.evaluation.report import pool
-from fundus_tf.files import write_csv, write_text, written_aside
+from fundus_tf.files import read_csv, write_csv, write_text, written_aside
 from fundus_tf.inference.weights import load
 from fundus_tf.progress import notice
 from fundus_tf.training.cluster import cluster
 from fundus_tf.training.model_card import model_card
 from fundus_tf.training.recipe import Recipe, Task
 from fundus_tf.training.run_folder import RunFolder
-from fundus_tf.training.settings import ClassSettings, Settings
+from fundus_tf.training.settings import ClassSettings, JointSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class _Job:
     fingerprint: str
 
     def labelled(self, samples: Sequence[Sample], split: str) -> list[Sample]:
-        return labelled(samples, split, 1, self.settings.target)
+        wanted = {id(s) for t in self.settings.targets for s in labelled(samples, split, 1, t)}
+        return [sample for sample in samples if id(sample) in wanted]
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -72,8 +73,11 @@ def train(
     out: Path | None,
 ) -> RunFolder:
     settings = recipe.settings(preset, changes)
-    samples = read_datasets(data, recipe.datasets, settings.target)
-    if isinstance(settings, ClassSettings):
+    samples = read_datasets(data, recipe.datasets, *settings.targets)
+    if isinstance(settings, JointSettings):
+        for target in settings.targets:
+            samples = spelled_as(CLASSES[target], samples, target)
+    elif isinstance(settings, ClassSettings):
         settings = _with_classes(settings, samples)
         samples = spelled_as(settings.classes or (), samples, settings.target)
     rule = SplitRule(validation=settings.validation, seed=settings.split_seed).trained_on(samples)
@@ -135,7 +139,7 @@ def _audited(job: _Job) -> tuple[Task, list[Sample]]:
     # A vessel set is small, and each of its masks is hours of work: mend it, do not skip it.
     if job.settings.target == VESSELS and audit.unreadable:
         raise FundusError(next(iter(audit.unreadable.values())))
-    for shortcut in shortcuts(samples, audit, job.settings.target):
+    for shortcut in (s for t in job.settings.targets for s in shortcuts(samples, audit, t)):
         notice(f"The model may learn a shortcut: {shortcut['text']}.")
     samples = audit.admitted(samples)
     _require_labels(job, samples)
@@ -160,6 +164,12 @@ def _require_labels(job: _Job, samples: Sequence[Sample]) -> None:
             f"{', '.join(unusable)}: training needs labelled training photographs of two or more "
             f"patients.\n{instructions(unusable)}"
         )
+    for target in job.settings.targets:
+        if not {"train", "validation"} <= {s.split for s in samples if s.has_label(target)}:
+            raise FundusError(
+                f"This recipe also needs training and validation photographs with {target} "
+                f"labels.\n{instructions(job.recipe.datasets)}"
+            )
 
 
 @contextmanager
@@ -172,9 +182,11 @@ def _blaming_settings() -> Iterator[None]:
 
 def _check_saving(task: Task, rule: SplitRule) -> None:
     """A user's network may hold a layer that cannot be loaded again. Find out before training."""
+    from fundus_tf.inference.keras_file import open_model
+
     with tempfile.TemporaryDirectory() as folder:
         task.finish(rule).save(Path(folder, "model.keras"))
-        load(Path(folder, "model.keras"))
+        open_model(Path(folder, "model.keras"))
 
 
 def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
@@ -221,7 +233,29 @@ def _train_one(job: _Job, run: RunFolder) -> None:
     samples = _fit_model(job, run)
     if not cluster().is_chief:
         return
-    split, scored = evaluator.choose_split(samples, None, 1, job.settings.target)
+    if len(job.settings.targets) == 1:
+        _score_and_export(job, run, samples, job.settings.target)
+        return
+    heads = [RunFolder(run.path / target) for target in job.settings.targets]
+    with _claimed(job, run):
+        for target, head in zip(job.settings.targets, heads, strict=True):
+            _part_with_head(job, run, head, target)
+            _score_and_export(job, head, [s for s in samples if s.has_label(target)], target)
+        if all(head.card.exists() for head in heads):
+            write_text(run.card, "\n".join(head.card.read_text("utf-8") for head in heads))
+
+
+def _part_with_head(job: _Job, run: RunFolder, head: RunFolder, target: str) -> None:
+    """Each head becomes a run of its own, so that every command takes it."""
+    with _claimed(job, head):
+        write_csv(head.splits, read_csv(run.splits))
+        write_csv(head.history, read_csv(run.history))
+        with written_aside(head.model, durable=True) as draft:
+            load(run.model, head=target).model.save(draft)
+
+
+def _score_and_export(job: _Job, run: RunFolder, samples: Sequence[Sample], target: str) -> None:
+    split, scored = evaluator.choose_split(samples, None, 1, target)
     import keras
 
     with _claimed(job, run):

@@ -45,6 +45,12 @@ class Settings:
         self.require("weight_decay", self.weight_decay >= 0, "at least 0")
         self.require("validation", 0 < self.validation < 1, "between 0 and 1")
         self.require("frame_size", 32 <= self.frame_size <= 2048, "from 32 to 2048")
+        self.require("dropout", 0 <= getattr(self, "dropout", 0) < 1, "at least 0 and below 1")
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """All that the model answers."""
+        return (self.target,)
 
     @property
     def may_skip_fit(self) -> bool:
@@ -151,7 +157,7 @@ class ClassSettings(Settings):
     # In the order of the outputs. Unless given, the runner fills it in from the labels.
     classes: tuple[str, ...] | None = None
     frame_size: int = 448
-    enhancement: Literal["none", "gaussian", "masked"] = "none"
+    enhancement: Literal["none", "gaussian", "masked", "sharpened"] = "none"
     balance: float = 0.0
     balance_sets: float = 0.0
     flip: bool = True
@@ -163,6 +169,8 @@ class ClassSettings(Settings):
     test_flips: bool = False
     init: str | None = None
     head_only: bool = False
+    # Of a retinopathy grader's referral threshold, on the validation data.
+    sensitivity: float = 0.95
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -174,7 +182,7 @@ class ClassSettings(Settings):
             )
         self.require("frame_size", self.frame_size % 32 == 0, "a multiple of 32")
         self.require("batch_size", self.batch_size > 1, "at least 2")
-        for name in ("balance", "balance_sets"):
+        for name in ("balance", "balance_sets", "sensitivity"):
             self.require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
 
     @property
@@ -208,10 +216,32 @@ class QualitySettings(BackboneSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
         if self.features == "saliency":  # There is no network to fit.
             object.__setattr__(self, "steps", 0)
 
     @property
     def may_skip_fit(self) -> bool:
         return self.features == "saliency" or super().may_skip_fit
+
+
+@dataclass(frozen=True)
+class JointSettings(BackboneSettings):
+    """Settings of one network for quality, grade and disease. docs/training.md explains each."""
+
+    deduce: float = 0.3
+    other_cameras: float = 0.5
+    spoil: float = 1 / 12
+    pass_rate: float = 0.95
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("target", self.target == "dr", "left alone in this recipe")
+        self.require("classes", self.classes is None, "left alone in this recipe")
+        self.require("focal", not self.focal, "left alone in this recipe")
+        self.require("test_flips", not self.test_flips, "left alone in this recipe")
+        for name in ("deduce", "other_cameras", "spoil", "pass_rate"):
+            self.require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return ("quality", "dr", "disease")

@@ -1,0 +1,178 @@
+"""Quality, grade and disease for the trainer, from sets that each label only some of them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+import keras
+import numpy as np
+from scipy.special import softmax
+
+from fundus_tf import layers
+from fundus_tf.data.cache import cached_frame
+from fundus_tf.data.datasets import Sample
+from fundus_tf.data.degradation import through_another_camera
+from fundus_tf.data.impostors import impostor
+from fundus_tf.data.pipeline import Batch, balanced, batch_indices
+from fundus_tf.data.splits import SplitRule
+from fundus_tf.data.spoiling import spoiled
+from fundus_tf.data.targets import CLASSES, FUNDUS_CLASSES, IS_FUNDUS
+from fundus_tf.description import Description
+from fundus_tf.errors import FundusError
+from fundus_tf.evaluation.calibration import calibrate
+from fundus_tf.models import classifier
+from fundus_tf.training.class_task import (
+    Samples,
+    answers,
+    augmented,
+    described,
+    validation_figures,
+)
+from fundus_tf.training.earlier_weights import start_from
+from fundus_tf.training.partial_labels import (
+    QUALITY_SCORES,
+    QUESTIONS,
+    READABLE,
+    Possible,
+    possible_classes,
+)
+from fundus_tf.training.settings import JointSettings
+
+Heads = Mapping[str, Mapping[str, int]]
+# Quality is one score with two marks: a readable photograph may lie this far below a good one.
+_LENIENCY = np.array([3.0, 0.0], "float32")
+_HEADS = {
+    "quality": ("quality", IS_FUNDUS, *QUALITY_SCORES),
+    "dr": ("dr",),
+    "disease": ("disease",),
+}
+_IMPOSTORS_AMONG_SPOILED = 0.3
+_WEIGHTS = dict.fromkeys(QUALITY_SCORES, 0.3)
+
+
+class JointTask:
+    """
+    Args:
+        build: Takes each head's questions, and returns a network like `models.screener`.
+    """
+
+    monitor = "log_likelihood"
+
+    def __init__(self, settings: JointSettings, build: Callable[[Heads], keras.Model]) -> None:
+        self.settings, self.build = settings, build
+        self.enhance = classifier.enhancement(settings.enhancement)
+
+    def prepare(self, training: Samples, validation: Samples) -> None:
+        s = self.settings
+        self.training, self.validation = training, validation
+        self.order = balanced(self._shares())
+        self.network = self.build(
+            {head: {q: len(QUESTIONS[q]) for q in asked} for head, asked in _HEADS.items()}
+        )
+        whole = s.init and start_from(s.init, self.network, CLASSES[s.target], s)
+        if s.head_only or not (s.steps or whole):
+            raise FundusError("This recipe has no head_only, and steps=0 needs init=RUN/dr.")
+        self.training_model = self._training_model()
+        frames = keras.Input((s.frame_size, s.frame_size, 3), name="frames")
+        self.outputs = self.network(self.enhance(frames))
+        self.logit_model = keras.Model(frames, {t: self.outputs[f"logits_{t}"] for t in s.targets})
+
+    def _shares(self) -> np.ndarray:
+        s = self.settings
+        kinds = [(x.dataset, x.labels.get("dr"), x.labels.get("disease")) for x in self.training]
+        sets, classes = Counter(kind[0] for kind in kinds), Counter(kinds)
+        within = np.array([(classes[kind] / sets[kind[0]]) ** -s.balance for kind in kinds])
+        totals = {n: within[[kind[0] == n for kind in kinds]].sum() for n in sets}
+        return within * [sets[n] ** (1 - s.balance_sets) / totals[n] for n, *_ in kinds]
+
+    def _training_model(self) -> keras.Model:
+        s = self.settings
+        frames = keras.Input((s.frame_size, s.frame_size, 3), dtype="uint8", name="frames")
+        possible = {q: keras.Input((len(names),), name=q) for q, names in QUESTIONS.items()}
+        outputs = dict(self.network(augmented(frames, self.enhance, s)))
+        outputs[f"logits_{READABLE}"] = outputs["logits_quality"] + _LENIENCY
+        ordinal = dict.fromkeys(("dr", *QUALITY_SCORES), s.ordinal)
+        losses = [
+            layers.PartialLoss(_WEIGHTS.get(q, 1.0), ordinal.get(q, 0.0))(
+                [outputs[f"logits_{q}"], possible[q]]
+            )
+            for q in QUESTIONS
+        ]
+        return keras.Model({"frames": frames, **possible}, losses)
+
+    def batch(self, step: int) -> Batch:
+        s = self.settings
+        chosen = self.order[batch_indices(s.seed, step, s.batch_size, len(self.order))]
+        random = np.random.default_rng([s.seed, step, 1])
+        # As many in every batch, since they stand out so far that they shift its statistics.
+        ruined = int((step + 1) * s.batch_size * s.spoil) - int(step * s.batch_size * s.spoil)
+        samples = [self.training[index] for index in chosen]
+        examples = [self._example(x, n < ruined, random) for n, x in enumerate(samples)]
+        batch = {"frames": np.stack([frame for frame, _ in examples])}
+        for q, names in QUESTIONS.items():
+            possible = np.array([np.isin(names, known.get(q, names)) for _, known in examples])
+            is_deduced = np.array([[q in s.targets and q not in x.labels] for x in samples])
+            batch[q] = np.where(is_deduced, s.deduce * possible, possible).astype("float32")
+        return batch
+
+    def _example(
+        self, sample: Sample, ruined: bool, random: np.random.Generator
+    ) -> tuple[np.ndarray, Possible]:
+        s = self.settings
+        frame = cached_frame(sample.image, s.frame_size).pixels
+        if ruined and random.random() < _IMPOSTORS_AMONG_SPOILED:
+            return impostor(frame, random), {IS_FUNDUS: ("other",), READABLE: ("poor",)}
+        if random.random() < s.other_cameras:
+            frame = through_another_camera(frame, random)
+        if ruined:
+            return spoiled(frame, random), {IS_FUNDUS: ("fundus",), READABLE: ("poor",)}
+        return frame, possible_classes(sample) | {IS_FUNDUS: ("fundus",)}
+
+    def _validation_logits(self) -> dict[str, np.ndarray]:
+        return answers(self.logit_model, self.validation, self.settings)
+
+    def _labelled(self, logits: np.ndarray, target: str) -> tuple[np.ndarray, np.ndarray]:
+        has = [target in sample.labels for sample in self.validation]
+        labels = [x.labels[target] for x in self.validation if target in x.labels]
+        return logits[has], np.array([CLASSES[target].index(label) for label in labels])
+
+    def validate(self) -> dict[str, float]:
+        figures = {
+            f"{target}_{name}": value
+            for target, logits in self._validation_logits().items()
+            for name, value in validation_figures(
+                *self._labelled(logits, target), CLASSES[target]
+            ).items()
+        }
+        total = sum(figures.pop(f"{target}_{self.monitor}") for target in self.settings.targets)
+        return {self.monitor: total, **figures}
+
+    def finish(self, split: SplitRule) -> keras.Model:
+        check = Description(IS_FUNDUS, self.settings.frame_size, FUNDUS_CLASSES)
+        heads = {
+            IS_FUNDUS: classifier.answer(
+                self.outputs[f"logits_{IS_FUNDUS}"], 1.0, (0.0, 0.0), check
+            )
+        }
+        for target, all_logits in self._validation_logits().items():
+            logits, labels = self._labelled(all_logits, target)
+            scale, offsets = calibrate(logits, labels)
+            if target == "quality":
+                offsets = [-scale * self._gate(all_logits[:, 0] - all_logits[:, 1]), 0.0]
+            p = softmax(scale * logits + offsets, axis=1)
+            description = described(
+                self.settings, target, CLASSES[target], split, self.validation, p, labels
+            )
+            heads[target] = classifier.answer(
+                self.outputs[f"logits_{target}"], scale, offsets, description
+            )
+        # With the maps at hand, a heat map needs no second pass through the trunk.
+        return keras.Model(self.logit_model.input, heads | {"maps": self.outputs["maps"]})
+
+    def _gate(self, scores: np.ndarray) -> float:
+        """The highest score above which `pass_rate` of each set's readable photographs lie."""
+        readable: dict[str, list[float]] = {}
+        for sample, score in zip(self.validation, scores, strict=True):
+            if possible_classes(sample).get(READABLE) == ("good",):
+                readable.setdefault(sample.dataset, []).append(score)
+        marks = [np.quantile(each, 1 - self.settings.pass_rate) for each in readable.values()]
+        return float(min(marks, default=0.0))

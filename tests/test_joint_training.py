@@ -1,0 +1,70 @@
+import json
+
+import numpy as np
+import pytest
+from drawings import draw_graded, draw_odir
+from scipy.special import softmax
+from sklearn.metrics import log_loss
+
+import fundus_tf
+from fundus_tf import FundusError, layers
+from fundus_tf.data.datasets import Sample
+from fundus_tf.evaluation.calibration import referral_threshold
+from fundus_tf.files import read_csv
+from fundus_tf.training.partial_labels import possible_classes
+
+RANDOM = np.random.default_rng(0)
+
+
+def loss_of(layer, *inputs):
+    layer(list(map(np.float32, inputs)))
+    return float(layer.losses[0])
+
+
+def test_a_partial_loss_is_the_log_of_what_remains_possible():
+    logits, labels = RANDOM.normal(size=(6, 4)), [0, 1, 2, 3, 3, 1]
+    exact, p = np.eye(4)[labels], softmax(logits, 1)
+    assert loss_of(layers.PartialLoss(), logits, exact) == pytest.approx(log_loss(labels, p), 1e-5)
+    ordered = loss_of(layers.ClassLoss(ordinal=2.0), logits, exact)
+    assert loss_of(layers.PartialLoss(ordinal=2.0), logits, exact) == pytest.approx(ordered, 1e-5)
+    middle = np.tile([0, 1, 1, 0], (6, 1))
+    expected = np.mean(-np.log(p[:, 1] + p[:, 2]) + p[:, 0] ** 2 + p[:, 3] ** 2)
+    assert loss_of(layers.PartialLoss(ordinal=1.0), logits, middle) == pytest.approx(expected, 1e-5)
+    unlabelled = loss_of(layers.PartialLoss(ordinal=1.0), logits, np.ones((6, 4)))
+    assert unlabelled == pytest.approx(0, abs=1e-6)
+
+
+def test_what_one_label_says_of_the_other_questions():
+    def possible(notes=(), **labels):
+        return possible_classes(Sample("set", "a", None, "", "", labels=labels, notes=dict(notes)))
+
+    assert possible(dr="3") == {"dr": ("3",), "disease": ("dr",), "readable": ("good",)}
+    assert possible(dr="0")["disease"] == ("normal", "glaucoma", "cataract", "amd")
+    assert "readable" not in possible(disease="cataract")
+    assert "readable" not in possible({"clarity": "6"}, quality="poor")
+    assert possible({"clarity": "1"}, quality="poor")["readable"] == ("poor",)
+
+
+@pytest.mark.parametrize("count", [1, 7, 20, 21, 100])
+def test_the_referral_threshold_reaches_its_sensitivity_and_little_more(count):
+    scores = RANDOM.random(count)
+    referred = np.mean(scores >= referral_threshold(scores, 0.95))
+    assert 0.95 <= referred <= 0.95 + 1 / count + 0.011
+
+
+def test_one_run_learns_three_heads_that_each_stand_alone(cli, deepdrid, tmp_path):
+    odir, run = draw_odir(tmp_path / "odir"), tmp_path / "run"
+    call = ("train", "screening", "--preset", "smoke", "--out", run, "--data", deepdrid)
+    assert "disease labels" in cli(*call).stderr
+    assert cli(*call, "--data", odir, "--set", "steps=300").exit_code == 0
+    for head, figure in (("quality", "roc_auc"), ("dr", "referable_auc"), ("disease", "roc_auc")):
+        report = json.loads((run / head / "evaluation/metrics.json").read_text())
+        assert report["metrics"][figure]["value"] > 0.8
+    tested = {row["patient"] for row in read_csv(run / "splits.csv") if row["split"] == "test"}
+    assert {"1", "301"} <= tested
+
+    grader = fundus_tf.load(run / "dr")
+    assert grader.description.referral_sensitivity == 0.95
+    assert list(grader.predict(draw_graded(1, 2))[0].probabilities) == list("01234")
+    with pytest.raises(FundusError, match="several heads"):
+        fundus_tf.load(run)
