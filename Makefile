@@ -50,8 +50,19 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(INSTALLED)
-	$(BIN)/python benchmarks/predict.py $(call option,--photographs,$(DATA))
+# The tool that framing is timed against gets an environment of its own.
+PEERS := $(VENV)/peers
+$(PEERS)/.installed:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet retinalysis-fundusprep==1.3.0
+	@touch $@
+
+large = $(call option,--large,$(DATA))
+benchmark: $(INSTALLED) $(PEERS)/.installed
+	$(BIN)/python benchmarks/framing.py $(large) --peer $(PEERS)/bin/python
+	$(BIN)/python benchmarks/start_up.py
+	$(BIN)/python benchmarks/interfaces.py $(large) $(call option,--small,$(SMALL))
+	$(BIN)/python benchmarks/papers.py $(large)
 	$(BIN)/python benchmarks/bootstrap.py
 	$(BIN)/python benchmarks/fine_tuning.py
 	$(BIN)/python benchmarks/scale.py

@@ -6,7 +6,7 @@ Both keep the statistics of pretraining. Ours also trains each normalisation's s
 import argparse
 
 import numpy as np
-from predict import median_seconds, show
+from timing import median_seconds, show_times
 
 from fundus_tf import runtime
 
@@ -33,7 +33,8 @@ def main() -> None:
         model = keras.Model(image, keras.layers.Dense(5)(pooled))
         model.compile(keras.optimizers.AdamW(1e-5), "mse")
         ways[way] = lambda model=model: model.train_on_batch(images, targets)
-    show("ms an image", {way: 1000 * s / BATCH for way, s in median_seconds(ways).items()})
+    times = {way: 1000 * value / BATCH for way, value in median_seconds(ways).items()}
+    show_times("A fine-tuning step", "ms an image", times)
 
 
 if __name__ == "__main__":

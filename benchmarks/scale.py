@@ -5,17 +5,13 @@ and 4,130 photographs, which is IDRiD's training set and ten times that. The pho
 copies of the sample. The network is a tiny one, so that the data path is what is measured.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+from timing import python, show
 
-from fundus_tf.evaluation.tables import markdown_table
 from fundus_tf.files import read_csv
 from fundus_tf.inference.weights import asset
 
@@ -41,16 +37,7 @@ def write_photographs(folder: Path, count: int) -> Path:
 
 def measured(cache: Path, *words: object) -> tuple[float, float]:
     """A command's seconds, and its peak memory in GB."""
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", "fundus_tf", *map(str, words)],
-        env=os.environ | {"FUNDUS_TF_CACHE": str(cache)},
-        stdout=subprocess.DEVNULL,
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{words[0]} failed.")
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+    return python("-m", "fundus_tf", *words, FUNDUS_TF_CACHE=cache)[:2]
 
 
 def main() -> None:
@@ -79,7 +66,7 @@ def main() -> None:
             options = (f"--weights={run}", f"--out={scratch / f'answers{count}'}")
             seconds, memory = measured(scratch, "predict", folder, *options)
             rows.append(["predict", f"{count:,}", f"{seconds:.0f}", "", f"{memory:.2f}"])
-    print(markdown_table(rows))
+    show("Scale", rows[0], rows[1:])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,30 @@
+"""Times the first answer for one photograph, as a new process, against importing TensorFlow."""
+
+import tempfile
+from functools import partial
+
+from timing import median_seconds, python, show_times
+
+
+def command(*words: str) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        python("-m", "fundus_tf", *words, "--out", out)
+
+
+def main() -> None:
+    call = "import fundus_tf; from fundus_tf.inference.weights import asset; "
+    call += "fundus_tf.load('dr').predict(asset('sample.jpg'))"
+    ways = {
+        "import tensorflow": partial(python, "-c", "import tensorflow"),
+        "predict, vessels": partial(command, "predict"),
+        "predict, dr": partial(command, "predict", "--weights", "dr"),
+        "Python, dr": partial(python, "-c", call),
+        "screen": partial(command, "screen"),
+        "--help": partial(python, "-m", "fundus_tf", "--help"),
+    }
+    times = {name: 1000 * value for name, value in median_seconds(ways, rounds=3).items()}
+    show_times("First answer", "ms a process", times)
+
+
+if __name__ == "__main__":
+    main()
