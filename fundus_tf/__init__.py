@@ -13,10 +13,23 @@ from fundus_tf.errors import FundusError
 if TYPE_CHECKING:
     from fundus_tf.evaluation.comparison import Compared
     from fundus_tf.inference.predictor import Predictor
+    from fundus_tf.screening.findings import Findings
+    from fundus_tf.screening.screener import Screener
     from fundus_tf.serving.client import Client
 
-__all__ = ["FundusError", "check", "compare", "connect", "evaluate", "export", "load", "train"]
-__version__ = "0.2.0"
+__all__ = [
+    "FundusError",
+    "check",
+    "compare",
+    "connect",
+    "evaluate",
+    "export",
+    "load",
+    "screen",
+    "screener",
+    "train",
+]
+__version__ = "0.3.0"
 
 StrPath = str | os.PathLike[str]
 
@@ -30,6 +43,40 @@ def load(weights: StrPath = "vessels", *, stride: int | None = None) -> "Predict
     from fundus_tf.inference import weights as loader
 
     return loader.load(weights, stride)
+
+
+def screener(
+    *,
+    quality: StrPath = "quality",
+    dr: StrPath = "dr",
+    disease: StrPath = "disease",
+    vessels: StrPath = "vessels",
+) -> "Screener":
+    """Loads the four models of a screening, for many calls or for `export`."""
+    from fundus_tf import runtime
+
+    runtime.start()
+    from fundus_tf.screening.screener import Screener
+
+    return Screener({"quality": quality, "dr": dr, "disease": disease, "vessels": vessels})
+
+
+def screen(
+    inputs: Any, out: StrPath | None = None, *, patients: StrPath | None = None, **weights: StrPath
+) -> list["Findings"]:
+    """Quality, grade, disease and vessel measures of files, folders or RGB arrays.
+
+    With `out`, it writes or resumes `screening.csv` and the report there, and takes only paths.
+    `patients` is a table with the columns `image` and `patient`. `weights` go to `screener`.
+    """
+    if out is None:
+        if patients is not None:
+            raise FundusError("Patients are shown in the report, so `patients` needs `out`.")
+        return screener(**weights).screen(inputs)
+    from fundus_tf.screening.folder import screen_into
+
+    table = Path(patients).expanduser() if patients else None
+    return screen_into(screener(**weights), _paths(inputs), Path(out).expanduser(), table)
 
 
 def train(
@@ -84,7 +131,7 @@ def check(data: StrPath, *, out: StrPath | None = None) -> dict[str, Any]:
 
 
 def export(
-    weights: StrPath | Mapping[str, StrPath],
+    weights: "StrPath | Screener | Mapping[str, StrPath | Screener]",
     out: StrPath,
     *,
     format: str = "savedmodel",
@@ -94,11 +141,16 @@ def export(
     """Adds a numbered version to `out`, and returns its folder.
 
     Given several weights by name, it adds one to `out/NAME` for each, and returns `out`. The
-    photographs in `data` are added to the self-check.
+    photographs in `data` are added to the self-check. The name `screen`, or a `screener`, gives
+    one SavedModel for a whole screening.
     """
     from fundus_tf.serving.publishing import publish
 
-    return publish(weights, Path(out).expanduser(), format, _paths(data), int8)
+    def named(each: Any) -> Any:
+        return screener() if each == "screen" else each
+
+    several = isinstance(weights, Mapping) and {k: named(w) for k, w in weights.items()}
+    return publish(several or named(weights), Path(out).expanduser(), format, _paths(data), int8)
 
 
 def connect(

@@ -57,6 +57,11 @@ def models(grader, tmp_path_factory):
     return fundus_tf.export({"vessels": "vessels", "dr": grader}, out)
 
 
+@pytest.fixture(scope="session")
+def screener():
+    return fundus_tf.screener()
+
+
 @pytest.fixture
 def cli():
     return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from fundus_tf.inference.weights import asset
+
 
 def draw_fundus(seed=0, shape=(160, 176), radius=72, centre=None, surround=0):
     """Returns RGB pixels, the vessel mask and the field-of-view mask."""
@@ -121,3 +123,15 @@ def draw_odir(folder):
         )
     (folder / "data.csv").write_text("\n".join(lines))
     return folder
+
+
+def sample_photograph(side=700):
+    return np.asarray(Image.open(asset("sample.jpg")).resize((side, side), Image.LANCZOS))
+
+
+def draw_orange(surround=0):
+    y, x = np.mgrid[-1.2:1.2:600j, -1.2:1.2:600j]
+    peel = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 0.1, x.shape), (0, 0), 1.5)
+    light = 1 - 0.3 * ((x + 0.3) ** 2 + (y + 0.3) ** 2) + peel
+    fruit = np.where((x**2 + y**2 < 1)[..., None], light[..., None] * [250, 145, 15], surround)
+    return fruit.clip(0, 255).astype("uint8")

@@ -1,6 +1,7 @@
 """The `fundus-tf` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import json
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 import fundus_tf
+from fundus_tf import runtime
 
 PATH = click.Path(path_type=Path, readable=False)
 WEIGHTS_HELP = "A bundled name, a run folder, a .keras file or a SavedModel folder."
@@ -25,6 +27,17 @@ stride_option = click.option(
     help="Segment by overlapping patches N pixels apart, or whole images if 0. "
     "Default: as the model was saved.",
 )
+
+
+def panel_options(command: Any) -> Any:
+    for role in ("vessels", "disease", "dr", "quality"):
+        help_text = f"Weights to screen with in place of the bundled `{role}`."
+        command = click.option(f"--{role}", metavar="W", help=help_text)(command)
+    return command
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 class _WrongCall(click.ClickException):
@@ -49,8 +62,11 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(fundus_tf.__version__, prog_name="fundus-tf")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Train, score and serve models of retinal photographs. For research, not diagnosis."""
+    if context.invoked_subcommand != "train":  # A user's recipe may want all of Keras.
+        runtime.own_the_process()
 
 
 @main.command("list")
@@ -93,9 +109,11 @@ def train(
     run = fundus_tf.train(recipe, data, preset=preset, settings=settings, out=out)
     if not cluster().is_chief:
         return
-    report = read_evaluation(run / "evaluation")[0]
-    click.echo(f"{report_text(report)}\n\nRun folder: {run}")
-    if "failed" in report or RunFolder(run).left_out_unreadable():
+    reports = [read_evaluation(folder)[0] for folder in RunFolder(run).evaluations]
+    for report in reports:
+        click.echo(f"{report['task']}: " * (len(reports) > 1) + f"{report_text(report)}\n")
+    click.echo(f"Run folder: {run}")
+    if any("failed" in report for report in reports) or RunFolder(run).left_out_unreadable():
         raise SystemExit(1)
 
 
@@ -189,12 +207,44 @@ def predict(
 
 
 @main.command()
+@click.argument("paths", metavar="[PATH]...", type=PATH, nargs=-1)
+@click.option(
+    "--out", type=PATH, required=True, metavar="DIR", help="Gets screening.csv and index.html."
+)
+@click.option(
+    "--patients", type=PATH, metavar="TABLE", help="With the columns image, patient and maybe eye."
+)
+@panel_options
+def screen(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
+    """Quality, retinopathy grade, disease and vessel measures, with a report.
+
+    Run it again to resume. Without PATH, the sample photograph.
+    """
+    from fundus_tf.inference.weights import asset
+    from fundus_tf.screening.findings import PRIORITIES
+    from fundus_tf.screening.report import REPORT
+    from fundus_tf.screening.table import TABLE
+
+    rows = fundus_tf.screen(paths or asset("sample.jpg"), out, **_given(options))
+    failed = [row for row in rows if row.status in ("error", "not_fundus")]
+    for row in failed:
+        click.echo(f"{click.format_filename(row.image)}: {row.detail}", err=True)
+    counts = Counter(row.priority for row in rows)
+    summary = (f"{counts[p]} {p.replace('_', ' ')}" for p in reversed(PRIORITIES) if counts[p])
+    click.echo(f"Screened {len(rows)}: {', '.join(summary)}.")
+    click.echo(f"Table: {out / TABLE}\nReport: {out / REPORT}")
+    if failed:
+        raise SystemExit(1)
+
+
+@main.command()
 @click.option(
     "--weights",
     required=True,
     multiple=True,
     metavar="[NAME=]W",
-    help="A bundled name, a run folder or a .keras file. Several, or named ones, go to DIR/NAME.",
+    help="A bundled name, a run folder, a .keras file, or `screen` for a whole screening. "
+    "Several, or named ones, go to DIR/NAME.",
 )
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="Gets the next numbered version."
@@ -211,13 +261,26 @@ def predict(
 @click.option(
     "--int8", is_flag=True, help="Quantise a LiteRT model, and measure the loss on --data."
 )
-def export(weights: tuple[str, ...], out: Path, **options: Any) -> None:
+@panel_options
+def export(
+    weights: tuple[str, ...],
+    out: Path,
+    format: str,
+    data: tuple[Path, ...],
+    int8: bool,
+    **panel: Any,
+) -> None:
     """Write a model for TF Serving, or for devices, and check it."""
     from fundus_tf.serving.publishing import by_name
     from fundus_tf.serving.repository import serving_commands
 
-    click.echo(fundus_tf.export(by_name(weights), out, **options))
-    if options["format"] == "savedmodel":
+    chosen: Any = by_name(weights)
+    if own := _given(panel):
+        if chosen != "screen":
+            raise click.UsageError(f"--{next(iter(own))} goes with --weights screen alone.")
+        chosen = fundus_tf.screener(**own)
+    click.echo(fundus_tf.export(chosen, out, format=format, data=data, int8=int8))
+    if format == "savedmodel":
         click.echo(serving_commands(out.expanduser()))
 
 

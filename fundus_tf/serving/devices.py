@@ -16,11 +16,11 @@ import tensorflow as tf
 from fundus_tf import runtime
 from fundus_tf.data.cache import read_frame
 from fundus_tf.errors import FundusError
-from fundus_tf.files import write_json, write_text
+from fundus_tf.files import write_json
 from fundus_tf.inference.frozen import saved_model_root
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.weights import asset
-from fundus_tf.serving.export import new_version, require_exportable
+from fundus_tf.serving.export import new_version, require_exportable, write_labelling
 from fundus_tf.serving.repository import FORMATS
 from fundus_tf.serving.self_check import Agreement, Limits, probe
 
@@ -55,9 +55,7 @@ def export_for_device(
         report = _checked(kind, draft / FORMATS[kind], predictor, frames, int8)
         report["megabytes"] = sum(path.stat().st_size for path in draft.iterdir()) / 1e6
         write_json(draft / "self_check.json", report)
-        write_json(draft / "description.json", description.to_dict() | {"int8": int8})
-        write_text(draft / "classes.txt", "".join(f"{name}\n" for name in description.classes))
-        write_text(draft / "MODEL_CARD.md", card)
+        write_labelling(draft, description, card, int8=int8)
     return version
 
 

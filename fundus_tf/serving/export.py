@@ -1,14 +1,16 @@
 """Writes a model in TF Serving's layout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import filelock
 import keras
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text, written_aside
 from fundus_tf.inference.frozen import saved_model_root
@@ -35,19 +37,26 @@ def export(predictor: Predictor, out: Path, card: str, photographs: Sequence[Pat
     photograph and for `photographs`.
     """
     require_exportable(predictor)
-    description = predictor.description
     with new_version(out) as (draft, version):
-        tf.saved_model.save(
-            saved_model_root(predictor.model), str(draft.absolute()), signatures(predictor)
-        )
-        extra = draft / DESCRIPTION_FILE.parent
-        facts = description.to_dict() | {"parameters": predictor.parameters}
-        write_json(draft / DESCRIPTION_FILE, facts)
-        write_text(extra / "classes.txt", "".join(f"{name}\n" for name in description.classes))
-        write_text(extra / "MODEL_CARD.md", card)
-        _write_warm_up(draft / WARM_UP_FILE)
+        extra = save(draft, [predictor.model], signatures(predictor))
+        write_labelling(extra, predictor.description, card, parameters=predictor.parameters)
         write_json(extra / "self_check.json", check_saved_model(draft, predictor, photographs))
     return version
+
+
+def save(folder: Path, models: Sequence[keras.Model], functions: Mapping[str, Any]) -> Path:
+    """Writes a SavedModel, and returns its subfolder for other files."""
+    tf.saved_model.save(saved_model_root(*models), str(folder.absolute()), functions)
+    (extra := folder / WARM_UP_FILE.parent).mkdir()
+    _write_warm_up(folder / WARM_UP_FILE)
+    return extra
+
+
+def write_labelling(folder: Path, description: Description, card: str, **facts: Any) -> None:
+    """What a user of any format needs beside the model."""
+    write_json(folder / DESCRIPTION_FILE.name, description.to_dict() | facts)
+    write_text(folder / "classes.txt", "".join(f"{name}\n" for name in description.classes))
+    write_text(folder / "MODEL_CARD.md", card)
 
 
 @contextmanager

@@ -33,6 +33,18 @@ def _saved_model(model: str) -> Runner:
     return run
 
 
+def _screening(model: str) -> Runner:
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(model)
+
+    def run(path: Path) -> dict[str, Any]:
+        row = loaded.signatures["serving_default"](image_bytes=tf.constant([path.read_bytes()]))
+        return {name: values[0].numpy() for name, values in row.items()}
+
+    return run
+
+
 def _litert(model: str) -> Runner:
     import os
 
@@ -62,8 +74,7 @@ if __name__ == "__main__":
     for barred in ("keras", "fundus_tf", "openvino_telemetry"):
         sys.modules[barred] = None  # type: ignore[assignment]
     kind, model_path, folder = sys.argv[1:]
-    runner = {"savedmodel": _saved_model, "litert": _litert, "openvino": _openvino}[kind](
-        model_path
-    )
+    makers = {"savedmodel": _saved_model, "screening": _screening}
+    runner = (makers | {"litert": _litert, "openvino": _openvino})[kind](model_path)
     for given in sorted(Path(folder).glob("*.input")):
         np.savez(given.with_suffix(".npz"), **runner(given))

@@ -1,18 +1,27 @@
 """The `export` command: one model or several, in any format."""
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from fundus_tf.data.photographs import find_photographs
 from fundus_tf.errors import FundusError
-from fundus_tf.inference.weights import load, model_card
+from fundus_tf.inference.weights import Weights, load, model_card
 from fundus_tf.progress import notice
 from fundus_tf.serving.repository import FORMATS, model_name, write_configuration
 
 _MAX_PHOTOGRAPHS = 100
-Weights = str | os.PathLike[str]
+
+
+@runtime_checkable
+class Whole(Protocol):
+    """Several models that write themselves as one SavedModel."""
+
+    def export(self, out: Path, photographs: Sequence[Path]) -> Path: ...
+
+
+Exportable = Weights | Whole
 
 
 def by_name(options: Sequence[str]) -> Weights | dict[str, Weights]:
@@ -33,7 +42,11 @@ def by_name(options: Sequence[str]) -> Weights | dict[str, Weights]:
 
 
 def publish(
-    weights: Weights | Mapping[str, Weights], out: Path, kind: str, data: Sequence[Path], int8: bool
+    weights: Exportable | Mapping[str, Exportable],
+    out: Path,
+    kind: str,
+    data: Sequence[Path],
+    int8: bool,
 ) -> Path:
     if kind not in FORMATS:
         raise FundusError(f"The format must be one of {', '.join(FORMATS)}, not {kind!r}.")
@@ -52,23 +65,31 @@ def publish(
         ]:
             raise FundusError(f"{folder} holds {other[0]} versions. Choose another --out.")
     photographs = _spread(data)
-    predictors = {folder: load(each) for folder, each in jobs.items()}
-    from fundus_tf.serving.devices import export_for_device
-    from fundus_tf.serving.export import export
-
+    # All are loaded first, so that a wrong name leaves no half of the models behind.
+    writers = {folder: _writer(each, kind, int8) for folder, each in jobs.items()}
     version = out
-    for folder, predictor in predictors.items():
-        card = model_card(jobs[folder])
-        if kind == "savedmodel":
-            version = export(predictor, folder, card, photographs)
-        else:
-            version = export_for_device(kind, predictor, folder, card, photographs, int8)
+    for folder, write in writers.items():
+        version = write(folder, photographs)
         report = json.loads(next(version.rglob("self_check.json")).read_bytes())
         figures = (f"{name.replace('_', ' ')} {value:.4g}" for name, value in report.items())
         notice(f"Checked {version} against the Keras model: {', '.join(figures)}.")
     if kind == "savedmodel":
         write_configuration(out)
     return out if several else version
+
+
+def _writer(weights: Exportable, kind: str, int8: bool) -> Callable[[Path, Sequence[Path]], Path]:
+    if isinstance(weights, Whole):
+        if kind != "savedmodel":
+            raise FundusError(f"A whole screening exports only as a SavedModel, not for {kind}.")
+        return weights.export
+    predictor, card = load(weights), model_card(weights)
+    from fundus_tf.serving.devices import export_for_device
+    from fundus_tf.serving.export import export
+
+    if kind == "savedmodel":
+        return lambda out, photographs: export(predictor, out, card, photographs)
+    return lambda out, photographs: export_for_device(kind, predictor, out, card, photographs, int8)
 
 
 def _subfolder(out: Path, name: str) -> Path:

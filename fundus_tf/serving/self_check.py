@@ -81,17 +81,28 @@ def probe(kind: str, model: Path, inputs: Iterable[bytes]) -> Iterator[dict[str,
                 yield dict(stored)
 
 
+def payloads(photographs: Sequence[Path], folder: Path) -> dict[Path, Path]:
+    """The file that a client would send for the sample and for each readable photograph.
+
+    Both sides of a check get that one, since a converted file decodes anew.
+    """
+    files = {}
+    for number, path in enumerate((asset("sample.jpg"), *photographs)):
+        with suppress(ImageError):
+            (file := folder / str(number)).write_bytes(payload(path)[0])
+            files[path] = file
+    return files
+
+
 def check_saved_model(
     folder: Path, predictor: Predictor, photographs: Sequence[Path]
 ) -> dict[str, Any]:
-    answered = []
     with tempfile.TemporaryDirectory() as sent:
-        # Both sides get the file that a client would send, since a converted one decodes anew.
-        for path in (asset("sample.jpg"), *photographs):
-            with suppress(ImageError):
-                Path(sent, "file").write_bytes(contents := payload(path)[0])
-                if answer := predictor.examine(Path(sent, "file"))[0].answer:
-                    answered.append((path, contents, answer))
+        answered = [
+            (path, file.read_bytes(), answer)
+            for path, file in payloads(photographs, Path(sent)).items()
+            if (answer := predictor.examine(file)[0].answer)
+        ]
     agreement = Agreement()
     served = probe("savedmodel", folder, (contents for _, contents, _ in answered))
     for (path, _, answer), found in zip(answered, served, strict=True):

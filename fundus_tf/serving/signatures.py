@@ -1,12 +1,12 @@
 """The graph that TF Serving runs: photographs in, named tensors out."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from fundus_tf.data import framing
-from fundus_tf.data.field import GREY_TOLERANCE
 from fundus_tf.description import Description
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
@@ -18,86 +18,103 @@ _PNG_COMPRESSION = 1  # The default level takes several times as long on a large
 
 def signatures(predictor: Predictor) -> dict[str, Any]:
     size = predictor.description.frame_size
-    plain, full = _Answerer(predictor, False), _Answerer(predictor, True)
-    encoded = tf.TensorSpec([None], tf.string, "image_bytes")
-    pixels = tf.TensorSpec([None, None, None, 3], tf.uint8, "pixels")
+    plain, full = _ModelAnswerer(predictor, False), _ModelAnswerer(predictor, True)
     frames = tf.TensorSpec([None, size, size, 3], tf.uint8, "frames")
     return {
-        "serving_default": plain.over_batch(plain.of_file, encoded),
-        "with_probability": full.over_batch(full.of_file, encoded),
-        "pixels": plain.over_batch(plain.of_array, pixels),
+        "serving_default": plain.for_files(),
+        "with_probability": full.for_files(),
+        "pixels": plain.for_arrays(),
         "framed": tf.function(
             lambda frames: {"probability": predictor.forward(frames)}, [frames], autograph=False
         ),
     }
 
 
-class _Answerer:
-    """Builds one row of a signature's outputs. Rows are apart, so they may differ in size."""
+class Answerer(ABC):
+    """Builds a signature from one row of its outputs. Rows are apart, so may differ in size."""
 
-    def __init__(self, predictor: Predictor, with_map: bool) -> None:
-        self.forward, self.description = predictor.forward, predictor.description
-        self.with_map = with_map
+    # The largest frame that is cut from a photograph.
+    frame_size: int
 
-    def over_batch(self, answer: Callable[[tf.Tensor], Row], inputs: tf.TensorSpec) -> Any:
+    @abstractmethod
+    def of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
+        """`pixels` may have been decoded at a reduced size; `shape` is the full one."""
+
+    @abstractmethod
+    def refusal(self, status: str) -> Row: ...
+
+    def for_files(self) -> Any:
+        def answer(contents: tf.Tensor) -> Row:
+            return tf.cond(
+                is_decodable(contents),
+                lambda: self.of_pixels(*decode(contents, self.frame_size)),
+                lambda: self.refusal("error"),
+            )
+
+        return self._over_batch(answer, tf.TensorSpec([None], tf.string, "image_bytes"))
+
+    def for_arrays(self) -> Any:
+        def answer(pixels: tf.Tensor) -> Row:
+            shape = tf.shape(pixels)[:2]
+            return tf.cond(
+                within_limits(shape),
+                lambda: self.of_pixels(pixels, shape),
+                lambda: self.refusal("error"),
+            )
+
+        return self._over_batch(answer, tf.TensorSpec([None, None, None, 3], tf.uint8, "pixels"))
+
+    def _over_batch(self, answer: Callable[[tf.Tensor], Row], inputs: tf.TensorSpec) -> Any:
         def serve(batch: tf.Tensor) -> Row:
-            row = tf.nest.map_structure(tf.TensorSpec.from_tensor, self._refusal("error"))
+            row = tf.nest.map_structure(tf.TensorSpec.from_tensor, self.refusal("error"))
             return tf.map_fn(answer, batch, fn_output_signature=row, parallel_iterations=4)
 
         return tf.function(serve, [inputs], autograph=False)
 
-    def of_file(self, contents: tf.Tensor) -> Row:
-        return tf.cond(
-            is_decodable(contents),
-            lambda: self._of_pixels(*decode(contents, self.description.frame_size)),
-            lambda: self._refusal("error"),
-        )
 
-    def of_array(self, pixels: tf.Tensor) -> Row:
-        shape = tf.shape(pixels)[:2]
-        return tf.cond(
-            within_limits(shape),
-            lambda: self._of_pixels(pixels, shape),
-            lambda: self._refusal("error"),
-        )
+class _ModelAnswerer(Answerer):
+    def __init__(self, predictor: Predictor, with_map: bool) -> None:
+        self.forward, self.description = predictor.forward, predictor.description
+        self.frame_size, self.with_map = self.description.frame_size, with_map
 
-    def _of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
+    def of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
         found, box, visible = framing.locate(pixels, shape)
 
         def answer() -> Row:
-            frame = framing.crop(pixels, shape, box, visible, self.description.frame_size)
-            if not self.description.is_vessels:
+            frame = framing.crop(pixels, shape, box, visible, self.frame_size)
+            if (threshold := self.description.threshold) is None:
                 return self._classes(frame)
-            return self._vessels(self.forward(frame[None])[0, ..., 0], shape, box, visible)
+            framed = self.forward(frame[None])[0, ..., 0]
+            files = vessel_files(framed, threshold, (shape, box, visible), self.with_map)
+            return {"status": tf.constant("ok"), **files}
 
-        return tf.cond(found, answer, lambda: self._refusal("not_fundus"))
+        return tf.cond(found, answer, lambda: self.refusal("not_fundus"))
 
     def _classes(self, frame: tf.Tensor) -> Row:
         def answer() -> Row:
-            p, row = self.forward(frame[None])[0], self._refusal("ok")
+            p, row = self.forward(frame[None])[0], self.refusal("ok")
             return row | {"label": row["classes"][tf.argmax(p)], "probabilities": p}
 
         if not self.description.needs_colour:
             return answer()
-        some = frame[::8, ::8]
-        is_grey = tf.reduce_max(tf.reduce_max(some, -1) - tf.reduce_min(some, -1)) <= GREY_TOLERANCE
-        return tf.cond(is_grey, lambda: self._refusal("error"), answer)
+        return tf.cond(framing.is_grey(frame), lambda: self.refusal("error"), answer)
 
-    def _vessels(self, framed: tf.Tensor, *place: tf.Tensor) -> Row:
-        assert self.description.threshold is not None
-        bounded = tf.clip_by_value(framed, 1e-6, 1 - 1e-6)
-        framed = tf.nn.relu(tf.math.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF)
-        resized = framing.uncrop(framed, *place)
-        enough = float(evidence(self.description.threshold))
-        levels = {"mask_png_bytes": tf.cast(resized > enough, tf.uint8) * 255}
-        if self.with_map:
-            probability = tf.sigmoid(resized - EVIDENCE_AT_HALF)
-            levels["probability_png_bytes"] = tf.cast(probability * 255 + 0.5, tf.uint8)
-        files = {k: tf.io.encode_png(x[..., None], _PNG_COMPRESSION) for k, x in levels.items()}
-        return {"status": tf.constant("ok"), **files}
-
-    def _refusal(self, status: str) -> Row:
+    def refusal(self, status: str) -> Row:
         return {"status": tf.constant(status), **_blank_outputs(self.description, self.with_map)}
+
+
+def vessel_files(
+    framed: tf.Tensor, threshold: float, place: Sequence[tf.Tensor], with_map: bool = False
+) -> Row:
+    """A frame's probabilities as PNG files of the photograph's size. `place` is for `uncrop`."""
+    bounded = tf.clip_by_value(framed, 1e-6, 1 - 1e-6)
+    framed = tf.nn.relu(tf.math.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF)
+    resized = framing.uncrop(framed, *place)
+    levels = {"mask_png_bytes": tf.cast(resized > float(evidence(threshold)), tf.uint8) * 255}
+    if with_map:
+        probability = tf.sigmoid(resized - EVIDENCE_AT_HALF)
+        levels["probability_png_bytes"] = tf.cast(probability * 255 + 0.5, tf.uint8)
+    return {name: tf.io.encode_png(x[..., None], _PNG_COMPRESSION) for name, x in levels.items()}
 
 
 def _blank_outputs(description: Description, with_map: bool) -> Row:

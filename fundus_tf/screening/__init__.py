@@ -1,0 +1,1 @@
+"""The four tasks over a folder: quality, retinopathy grade, disease and vessels."""

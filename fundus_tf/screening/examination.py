@@ -1,0 +1,125 @@
+"""One photograph's screening as a graph. The command, Python and the SavedModel all run it."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import tensorflow as tf
+
+from fundus_tf.data import framing
+from fundus_tf.data.targets import IS_FUNDUS, REFERABLE_GRADE, VESSELS
+from fundus_tf.screening.findings import MEASURES, PRIORITIES
+from fundus_tf.screening.panel import Opinion, Panel
+from fundus_tf.screening.vessel_measures import vessel_measures
+
+Row = dict[str, tf.Tensor]
+Place = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
+_NONE_FOUND, _MILD, _NOT_ASSESSED, _REFER, _URGENT = range(len(PRIORITIES))
+_WHOLE_NUMBERS = ("dr_grade", "branch_points")
+VIEW_SIZE, HEAT_SIZE = 768, 96
+
+
+def blank_row(status: str) -> Row:
+    """A number that has no value is -1, since JSON has no NaN and 0 would read as healthy."""
+    numbers = ("p_good", "dr_grade", "p_referable", "p_disease", *MEASURES)
+    texts = {"status": status, "disease": "", "priority": PRIORITIES[_NOT_ASSESSED]}
+    cells = texts | {name: -1 if name in _WHOLE_NUMBERS else -1.0 for name in numbers}
+    return {name: tf.constant(value) for name, value in cells.items()}
+
+
+class Examination:
+    """A row of `Findings`' columns. Subclasses add what else their interface returns."""
+
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self.frame_size = panel, panel.frame_size
+
+    def refusal(self, status: str) -> Row:
+        return blank_row(status)
+
+    def of_fundus(self, frame_of: Callable[[int], tf.Tensor], opinions: dict[str, Opinion]) -> Row:
+        """Further outputs for anything with a field of view."""
+        return {}
+
+    def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
+        """Further outputs for an `ok` photograph."""
+        return {}
+
+    def of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
+        with tf.device("CPU"):
+            found, box, visible = framing.locate(pixels, shape)
+        judge = partial(self._of_field, pixels, (shape, box, visible))
+        return tf.cond(found, judge, partial(self.refusal, "not_fundus"))
+
+    def _of_field(self, pixels: tf.Tensor, place: Place) -> Row:
+        def crop(size: int) -> tf.Tensor:
+            with tf.device("CPU"):
+                return framing.crop(pixels, *place, size)
+
+        frame_of, roles = cache(crop), (IS_FUNDUS, "quality", "dr", "disease")
+        opinions = self.panel.opinions(roles, frame_of)
+        p_fundus, p_good = (opinions[role].probabilities[0] for role in roles[:2])
+        is_grey = framing.is_grey(frame_of(self.panel.description("dr").frame_size))
+        lacks_colour = is_grey & any(self.panel.description(r).needs_colour for r in roles)
+        # The network knows only colour photographs, so to it a red-free one is no fundus.
+        is_other = (p_fundus < 0.5) & ~is_grey
+        shown = self.of_fundus(frame_of, opinions)
+        judged = shown | {"p_good": tf.where(lacks_colour, -1.0, p_good)}
+
+        def read() -> Row:
+            vessels = self.panel.predictors[VESSELS]
+            frame = crop(vessels.description.frame_size)
+            p = vessels.forward(frame[None])[0, ..., 0]
+            measures = vessel_measures(p > vessels.description.threshold, frame[..., 0] > 0)
+            row = self.refusal("ok") | judged | measures | self.of_vessels(p, place)
+            return row | self._verdict(opinions)
+
+        def refuse() -> Row:
+            retake = lambda: self.refusal("ungradable") | judged  # noqa: E731
+            return tf.cond(is_other, partial(self.refusal, "not_fundus"), retake)
+
+        return tf.cond((p_good >= 0.5) & ~is_other & ~lacks_colour, read, refuse)
+
+    def levels(self, opinions: dict[str, Opinion]) -> tuple[tf.Tensor, tf.Tensor]:
+        """How urgent the grade is, and how urgent the disease: places in `PRIORITIES`."""
+        grades, diseases = opinions["dr"].probabilities, opinions["disease"].probabilities
+        grade, threshold = tf.argmax(grades), self.panel.referral_threshold
+        by_label = tf.gather([_NONE_FOUND, _MILD, _REFER, _URGENT, _URGENT], grade)
+        by_chance = tf.where(tf.reduce_sum(grades[REFERABLE_GRADE:]) >= threshold, _REFER, 0)
+        # Retinopathy of any grade is the disease `dr`. Whether it is referable is for the grader.
+        _, *ill = self.panel.description("disease").classes
+        by_disease = [_NONE_FOUND, *(_MILD if name.lower() == "dr" else _REFER for name in ill)]
+        return tf.maximum(by_label, by_chance), tf.gather(by_disease, tf.argmax(diseases))
+
+    def _verdict(self, opinions: dict[str, Opinion]) -> Row:
+        grades, diseases = opinions["dr"].probabilities, opinions["disease"].probabilities
+        return {
+            "dr_grade": tf.argmax(grades, output_type=tf.int32),
+            "p_referable": tf.reduce_sum(grades[REFERABLE_GRADE:]),
+            "disease": tf.gather(self.panel.description("disease").classes, tf.argmax(diseases)),
+            "p_disease": tf.reduce_max(diseases),
+            "priority": tf.gather(PRIORITIES, tf.maximum(*self.levels(opinions))),
+        }
+
+
+class IllustratedExamination(Examination):
+    """Adds what the report's pictures are drawn from: `view`, `heat` and `vessels`."""
+
+    def refusal(self, status: str) -> Row:
+        sides = {"heat": HEAT_SIZE, "vessels": self.panel.description(VESSELS).frame_size}
+        blanks = {name: tf.zeros([side, side]) for name, side in sides.items()}
+        return blank_row(status) | blanks | {"view": tf.zeros([VIEW_SIZE, VIEW_SIZE, 3], tf.uint8)}
+
+    def of_fundus(self, frame_of: Callable[[int], tf.Tensor], opinions: dict[str, Opinion]) -> Row:
+        by_grade, by_disease = self.levels(opinions)
+        heats = [self._heat(opinions[role]) for role in ("dr", "disease")]
+        return {"view": frame_of(VIEW_SIZE), "heat": tf.where(by_grade >= by_disease, *heats)}
+
+    def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
+        return {"vessels": probabilities}
+
+    def _heat(self, opinion: Opinion) -> tf.Tensor:
+        """For the likeliest finding. It peaks at the chance of any, so a healthy eye's is faint."""
+        if opinion.heat is None:
+            return tf.zeros([HEAT_SIZE, HEAT_SIZE])
+        heat = opinion.heat(tf.argmax(opinion.probabilities[1:]) + 1)
+        heat = tf.image.resize(heat[..., None], [HEAT_SIZE, HEAT_SIZE], "bicubic")[..., 0]
+        return tf.math.divide_no_nan(heat, tf.reduce_max(heat)) * (1 - opinion.probabilities[0])

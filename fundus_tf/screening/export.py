@@ -1,0 +1,68 @@
+"""Exports a whole screening as one SavedModel."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from fundus_tf.data.targets import VESSELS
+from fundus_tf.errors import FundusError
+from fundus_tf.files import write_json, write_text
+from fundus_tf.inference.saved_model import SCREENING_FILE
+from fundus_tf.inference.weights import model_card
+from fundus_tf.screening.examination import Examination, Place, Row
+from fundus_tf.screening.screener import Screener, findings_of
+from fundus_tf.serving.export import new_version, require_exportable, save
+from fundus_tf.serving.self_check import Limits, payloads, probe
+from fundus_tf.serving.signatures import Answerer, vessel_files
+
+_COMPARED = ("p_good", "p_referable", "p_disease", "vessel_density")
+
+
+class _Served(Examination, Answerer):
+    """Adds the vessel mask, at the photograph's own size."""
+
+    def refusal(self, status: str) -> Row:
+        return super().refusal(status) | {"mask_png_bytes": tf.constant("")}
+
+    def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
+        return vessel_files(probabilities, self.panel.description(VESSELS).threshold or 0, place)
+
+
+class _ServedRow(Examination, Answerer):
+    """Without the mask, which takes longer to encode than the rest does to compute."""
+
+
+def export_screening(screener: Screener, out: Path, photographs: Sequence[Path]) -> Path:
+    """Adds the next numbered version to `out`, once it has answered as `screener` does."""
+    panel = screener.panel
+    for predictor in panel.predictors.values():
+        require_exportable(predictor)
+    signatures = {
+        "serving_default": _Served(panel).for_files(),
+        "without_mask": _ServedRow(panel).for_files(),
+    }
+    with new_version(out) as (draft, version):
+        extra = save(draft, panel.models, signatures)
+        descriptions = {role: panel.description(role).to_dict() for role in panel.weights}
+        write_json(draft / SCREENING_FILE, descriptions)
+        write_text(extra / "MODEL_CARD.md", "\n".join(map(model_card, panel.weights.values())))
+        write_json(extra / "self_check.json", _checked(draft, screener, photographs))
+    return version
+
+
+def _checked(folder: Path, screener: Screener, photographs: Sequence[Path]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as sent:
+        files = list(payloads(photographs, Path(sent)).values())
+        served = [*probe("screening", folder, (file.read_bytes() for file in files))]
+        pairs = list(zip(screener.screen(files), (findings_of("", x) for x in served), strict=True))
+    gap = max(
+        abs((getattr(own, name) or 0) - (getattr(found, name) or 0))
+        for own, found in pairs
+        for name in _COMPARED
+    )
+    if gap > Limits().gap or any(own.status != found.status for own, found in pairs):
+        raise FundusError(f"The export is not published, since its answers differ by {gap:.3f}.")
+    return {"photographs": len(pairs), "largest_gap": gap}

@@ -1,0 +1,87 @@
+"""Writes `index.html`, which needs no server and no network."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+import fundus_tf
+from fundus_tf.errors import FundusError
+from fundus_tf.files import write_text
+from fundus_tf.screening.findings import PRIORITIES, Findings
+from fundus_tf.screening.patients import Patient
+
+if TYPE_CHECKING:
+    from fundus_tf.screening.panel import Panel
+
+REPORT, PICTURES = "index.html", "screening_pictures"
+_MARK = b'<meta name="generator" content="fundus-tf'
+_KINDS = {"ok": ("photograph", "vessels", "heat"), "ungradable": ("photograph",)}
+_PRIORITY_WORDS = ("None found", "Mild signs", "Not assessed", "Refer", "Urgent")
+_DISEASE_WORDS = {"dr": "diabetic retinopathy", "amd": "macular degeneration"}
+
+
+def pictures_of(row: Findings) -> dict[str, str]:
+    """Named by content, so that no file's name or second photograph can clash with another."""
+    kinds = _KINDS.get(row.status, ())
+    return {kind: f"{PICTURES}/{row.fingerprint}_{kind}.jpg" for kind in kinds}
+
+
+def is_own_picture(path: Path) -> bool:
+    return path.parent.name == PICTURES and bool(re.fullmatch(r"[0-9a-f-]{23}_\w+\.jpg", path.name))
+
+
+def require_replaceable(out: Path) -> None:
+    if (out / REPORT).exists():
+        with (out / REPORT).open("rb") as file:
+            if _MARK not in file.read(500):
+                raise FundusError(f"{out / REPORT} is not ours. Choose another --out.")
+
+
+def write_report(
+    out: Path, rows: Sequence[Findings], patients: Sequence[Patient], panel: "Panel"
+) -> None:
+    normal, *ill = panel.description("disease").classes
+    diseases = {name: _DISEASE_WORDS.get(name, name.replace("_", " ")) for name in ill}
+    count = {1: "", 2: "two", 3: "three", 4: "four"}.get(len(ill), len(ill))
+    none_found = (
+        f"none of these {count} diseases found" if count else f"no {diseases[ill[0]]} found"
+    )
+    words = diseases | {normal: none_found}
+
+    def shown(row: Findings) -> dict[str, Any]:
+        cells = {name: value for name, value in asdict(row).items() if name != "fingerprint"}
+        return cells | {
+            "disease": words.get(row.disease or "", row.disease),
+            "pictures": pictures_of(row),
+        }
+
+    counts = Counter(row.priority for row in rows)
+    priorities = dict(reversed([*zip(PRIORITIES, _PRIORITY_WORDS, strict=True)]))
+    data = {
+        "priorities": list(priorities.items()),
+        "photographs": list(map(shown, sorted(rows, key=lambda row: row.urgency, reverse=True))),
+        "patients": [vars(p) | shown(p.worse) | {"worse": None} for p in patients],
+    }
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+    page = templates.get_template("report.html").render(
+        version=fundus_tf.__version__,
+        data=data,
+        priorities=[(name, text, counts[name]) for name, text in priorities.items()],
+        statuses=Counter(row.status for row in rows),
+        diseases=list(diseases.values()),
+        none_found=none_found,
+        grader=panel.description("dr"),
+        threshold=panel.referral_threshold,
+        models={role: _name(weights) for role, weights in panel.weights.items()},
+    )
+    write_text(out / REPORT, page)
+
+
+def _name(weights: object) -> str:
+    """Without the folders above it, which would tell a reader of the machine's layout."""
+    return "/".join(Path(str(weights)).parts[-2:]).encode(errors="replace").decode()

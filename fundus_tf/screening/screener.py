@@ -1,0 +1,102 @@
+"""The loaded models of a screening, from photographs to findings."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import tensorflow as tf
+
+from fundus_tf.data.photographs import photograph_from_array, read_photograph
+from fundus_tf.data.targets import VESSELS
+from fundus_tf.errors import ImageError
+from fundus_tf.files import path_cell
+from fundus_tf.inference.explanation import draw_heat
+from fundus_tf.inference.predictor import NOT_FUNDUS, Source, each_source
+from fundus_tf.inference.vessels import draw_vessels
+from fundus_tf.inference.weights import Weights
+from fundus_tf.screening.examination import Examination, IllustratedExamination
+from fundus_tf.screening.findings import COLUMNS, Findings
+from fundus_tf.screening.panel import Panel
+from fundus_tf.threads import map_ahead
+
+_RETAKE = "it needs a new photograph or a person's look"
+_UNREADABLE = f"too blurred, dark or washed out to read, as with a dense cataract: {_RETAKE}"
+_GREY = f"it has no colour, which the models need: {_RETAKE}"
+Pictures = dict[str, np.ndarray]
+
+
+class Screener:
+    """What `fundus_tf.screener` returns."""
+
+    def __init__(self, weights: Mapping[str, Weights]) -> None:
+        self.panel = Panel(weights)
+
+    def screen(self, inputs: Source | Iterable[Source]) -> list[Findings]:
+        """One result for each file or RGB array, in order. A folder stands for its pictures."""
+        return list(self.stream(inputs))
+
+    def stream(self, inputs: Source | Iterable[Source]) -> Iterator[Findings]:
+        """`screen`, one result at a time."""
+        graph = self._plain
+        return map_ahead(lambda source: self._examine(source, graph)[0], each_source(inputs))
+
+    def export(self, out: Path, photographs: Sequence[Path] = ()) -> Path:
+        """`fundus_tf.export` calls this."""
+        from fundus_tf.screening.export import export_screening
+
+        return export_screening(self, out, photographs)
+
+    def illustrate(self, path: Path) -> tuple[Findings, Pictures]:
+        """With the framed `photograph`, and if it is `ok` its `vessels` and `heat` drawn on it."""
+        findings, outputs = self._examine(path, self._illustrated)
+        if findings.status not in ("ok", "ungradable"):
+            return findings, {}
+        pictures = {"photograph": (view := outputs["view"])}
+        if findings.status == "ok":
+            vessels, heat = (cv2.resize(outputs[n], view.shape[:2]) for n in ("vessels", "heat"))
+            threshold = self.panel.description(VESSELS).threshold or 0
+            pictures["vessels"] = draw_vessels(view, vessels > threshold)
+            pictures["heat"] = draw_heat(view, heat.clip(0, 1) * (view[..., 0] > 0))
+        return findings, pictures
+
+    def _examine(self, source: Path | np.ndarray, graph: Any) -> tuple[Findings, dict[str, Any]]:
+        image = path_cell(source) if isinstance(source, Path) else ""
+        try:
+            photograph = (
+                read_photograph(source, self.panel.frame_size)
+                if isinstance(source, Path)
+                else photograph_from_array(source)
+            )
+        except ImageError as error:
+            return Findings(image, "error", str(error)), {}
+        row = graph(photograph.pixels, np.array(photograph.shape, "int32"))
+        outputs = {name: value.numpy() for name, value in row.items()}
+        return findings_of(image, outputs), outputs
+
+    @cached_property
+    def _plain(self) -> Any:
+        return _traced(Examination(self.panel))
+
+    @cached_property
+    def _illustrated(self) -> Any:
+        return _traced(IllustratedExamination(self.panel))
+
+
+def _traced(examination: Examination) -> Any:
+    signature = [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([2], tf.int32)]
+    return tf.function(examination.of_pixels, signature, autograph=False)
+
+
+def findings_of(image: str, outputs: Mapping[str, Any]) -> Findings:
+    """From the values of an `Examination`'s row."""
+    cells = {name: np.asarray(outputs[name]).item() for name in COLUMNS if name in outputs}
+    known: dict[str, Any] = {
+        name: value.decode() if isinstance(value, bytes) else round(value, 6)
+        for name, value in cells.items()
+        if value not in (-1, b"")
+    }
+    details = {"not_fundus": NOT_FUNDUS, "ungradable": _UNREADABLE if "p_good" in known else _GREY}
+    return Findings(image, detail=details.get(known["status"], ""), **known)

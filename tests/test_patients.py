@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import pytest
+
+from fundus_tf import FundusError
+from fundus_tf.files import read_csv
+from fundus_tf.screening.findings import Findings
+from fundus_tf.screening.patients import PATIENT_TABLE, by_patient, read_patients, write_patients
+
+ROWS = [
+    Findings("in/1_left.jpg", "ok", dr_grade=0, priority="none_found"),
+    Findings("in/1_right.jpg", "ok", dr_grade=3, priority="urgent"),
+    Findings("in/2_left.jpg", "ok", dr_grade=0, priority="none_found"),
+    Findings("in/2_right.jpg", "ungradable"),
+    Findings("in/again/2_right.jpg", "ok", dr_grade=1, priority="mild"),
+]
+
+
+def patients(tmp_path, text):
+    (tmp_path / "patients.csv").write_text(text)
+    listed = read_patients(tmp_path / "patients.csv", [Path(row.image) for row in ROWS])
+    return by_patient(listed, ROWS)
+
+
+def verdicts(found):
+    return [(each.name, each.worse_eye, each.worse.priority) for each in found]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,patient\n1_left.jpg,Ann\n1_right.jpg,Ann\n",
+        "Clinic list\n\nPatient ID;File;Eye\nAnn;1_LEFT;OS\n;;\nANN;in\\1_right.JPG;Right eye\n",
+    ],
+)
+def test_the_worse_eye_decides_however_the_table_was_saved(tmp_path, text):
+    assert verdicts(patients(tmp_path, text)) == [("Ann", "right", "urgent")]
+
+
+def test_an_unread_or_missing_eye_never_leaves_a_patient_healthy(tmp_path):
+    table = "image,patient\n2_left,Bo\nin/2_right,Bo\n1_left,Cy\n3_right,Cy\n"
+    assert verdicts(patients(tmp_path, table)) == [
+        ("Bo", "right", "not_assessed"),
+        ("Cy", "right", "not_assessed"),
+    ]
+    retaken = patients(tmp_path, table + "again/2_right,Bo\n")
+    assert verdicts(retaken)[1] == ("Bo", "right", "mild")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,patient\n2_right,Bo", "Give its folder"),
+        ("image,patient\n1_left,Ann\n1_left,Bo", "listed before"),
+        ("image,patient\n1_left,", "patient is empty"),
+        ("image,patient,eye\n1_left,Ann,both", "left or right"),
+        ("image,patient\n9,Ann", "names none"),
+        ("image,age\n1_left,60", "columns image and patient"),
+    ],
+)
+def test_an_ambiguous_table_names_its_fault(tmp_path, text, message):
+    with pytest.raises(FundusError, match=message):
+        patients(tmp_path, text)
+
+
+def test_a_patients_name_is_no_formula(tmp_path):
+    write_patients(tmp_path, patients(tmp_path, "image,patient\n1_left,=1+1"))
+    assert read_csv(tmp_path / PATIENT_TABLE)[0]["patient"] == "'=1+1"
