@@ -12,17 +12,15 @@ import cv2
 import numpy as np
 from timing import python, show
 
+from fundus_tf.assets import SAMPLE
 from fundus_tf.files import read_csv
-from fundus_tf.inference.weights import asset
 
 SIDE, BATCH = 448, 8
 
 
 def write_photographs(folder: Path, count: int) -> Path:
     """Warped at random as well, so that none is a duplicate of another."""
-    sample = cv2.resize(
-        cv2.imread(str(asset("sample.jpg"))), (SIDE, SIDE), None, 0, 0, cv2.INTER_AREA
-    )
+    sample = cv2.resize(cv2.imread(str(SAMPLE)), (SIDE, SIDE), None, 0, 0, cv2.INTER_AREA)
     random, grid = np.random.default_rng(0), np.mgrid[:SIDE, :SIDE][::-1].astype("float32")
     fade = np.clip(1 - np.hypot(*(grid - SIDE / 2)) / (0.45 * SIDE), 0, 0.3)
     for index in range(count):

@@ -12,8 +12,7 @@ def command(*words: str) -> None:
 
 
 def main() -> None:
-    call = "import fundus_tf; from fundus_tf.inference.weights import asset; "
-    call += "fundus_tf.load('dr').predict(asset('sample.jpg'))"
+    call = "import fundus_tf.assets; fundus_tf.load('dr').predict(fundus_tf.assets.SAMPLE)"
     ways = {
         "import tensorflow": partial(python, "-c", "import tensorflow"),
         "predict, vessels": partial(command, "predict"),

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from PIL import Image, ImageOps
 
+from fundus_tf.assets import SAMPLE
 from fundus_tf.data.photographs import find_photographs
 from fundus_tf.evaluation.tables import markdown_table
-from fundus_tf.inference.weights import asset
 
 LARGE, SMALL = (4288, 2848), (448, 448)
 
@@ -31,7 +31,7 @@ def copies(source: Path | None, size: tuple[int, int], count: int, folder: Path)
     folder.mkdir()
     if source is None:
         source = folder.with_suffix(".jpg")
-        ImageOps.pad(Image.open(asset("sample.jpg")), size).save(source, quality=90)
+        ImageOps.pad(Image.open(SAMPLE), size).save(source, quality=90)
     found = [path for path in find_photographs(source) if path.suffix.lower() in (".jpg", ".jpeg")]
     chosen = enumerate(islice(cycle(found), count))
     return [Path(shutil.copyfile(path, folder / f"{n:04}.jpg")) for n, path in chosen]

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,6 +31,13 @@ def written_aside(target: Path, durable: bool = False) -> Iterator[Path]:
         os.replace(draft, target)
     finally:
         remove(draft)
+
+
+def remove_drafts(paths: Iterable[Path]) -> None:
+    """Those among `paths` that a killed `written_aside` left."""
+    for path in paths:
+        if re.match(f"{re.escape(DRAFT_PREFIX)}[0-9a-f]{{32}}", path.name):
+            remove(path)
 
 
 def remove(path: Path) -> None:

@@ -8,6 +8,7 @@ docs/results.md has each preset's time and figures.
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from fundus_tf.training.presets import named
 from fundus_tf.training.recipe import Recipe, Task
 from fundus_tf.training.settings import VesselSettings
 
@@ -115,12 +116,7 @@ def recipe(
     name: str, summary: str, datasets: tuple[str, ...], as_published: Settings, **changes: Any
 ) -> Recipe:
     """`changes` suit the `quick` and `best` presets to the data."""
-    presets = {
-        "smoke": SMOKE,
-        "quick": replace(QUICK, **changes),
-        "best": replace(BEST, **changes),
-        "paper": as_published,
-    }
+    presets = named(SMOKE, replace(QUICK, **changes), replace(BEST, **changes), as_published)
     return Recipe(name, summary, "RCAR-UNet (Sun et al., 2023)", datasets, presets, task)
 
 

@@ -8,6 +8,7 @@ docs/methods.md gives the reasons for these settings, and docs/results.md the ti
 from dataclasses import replace
 
 from fundus_tf.recipes import rcar_unet
+from fundus_tf.training.presets import named
 from fundus_tf.training.recipe import Recipe
 
 QUICK = replace(
@@ -36,12 +37,12 @@ RECIPES = [
         summary="Vessels: a small U-Net for any camera, on CHASE_DB1 and HRF",
         citation="U-Net (Ronneberger et al., 2015), trained on degraded copies of each photograph",
         datasets=("CHASE_DB1", "HRF"),
-        presets={
-            "smoke": replace(rcar_unet.SMOKE, enhancement="contrast", degraded_copies=1),
-            "quick": QUICK,
-            "best": BEST,
-            "paper": rcar_unet.paper(frame_size=576, training_images=28),
-        },
+        presets=named(
+            replace(rcar_unet.SMOKE, enhancement="contrast", degraded_copies=1),
+            QUICK,
+            BEST,
+            rcar_unet.paper(frame_size=576, training_images=28),
+        ),
         task=rcar_unet.task,
     )
 ]

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from fundus_tf.inference.weights import asset
+from fundus_tf.assets import SAMPLE
 
 
 def draw_fundus(seed=0, shape=(160, 176), radius=72, centre=None, surround=0):
@@ -126,7 +126,7 @@ def draw_odir(folder):
 
 
 def sample_photograph(side=700):
-    return np.asarray(Image.open(asset("sample.jpg")).resize((side, side), Image.LANCZOS))
+    return np.asarray(Image.open(SAMPLE).resize((side, side), Image.LANCZOS))
 
 
 def draw_orange(surround=0):

@@ -14,8 +14,8 @@ from PIL import ExifTags, Image
 from stand_in_server import StandIn
 
 import fundus_tf
+from fundus_tf.assets import SAMPLE
 from fundus_tf.files import read_csv
-from fundus_tf.inference.weights import asset
 from fundus_tf.serving import client
 from fundus_tf.serving.payload import without_metadata
 
@@ -141,7 +141,7 @@ def test_wrong_calls_name_their_cause(server, protocol, cli, tmp_path):
 def test_the_documented_curl_call_works(server, tmp_path):
     page = (Path(__file__).parents[1] / "docs/serving.md").read_text()
     (call,) = (block for block in re.findall(r"```sh\n(.*?)```", page, re.S) if "curl" in block)
-    shutil.copyfile(asset("sample.jpg"), tmp_path / "left.jpg")
+    shutil.copyfile(SAMPLE, tmp_path / "left.jpg")
     call = call.replace("http://localhost:8501", server.urls["rest"])
     assert '"status": "ok"' in subprocess.check_output(call, shell=True, cwd=tmp_path, text=True)
 
@@ -163,11 +163,11 @@ def test_the_real_server_gives_the_local_answers(models, grader):
                 if not knock.connect_ex(("127.0.0.1", ports[1])):
                     break
             time.sleep(1)
-        (expected,) = fundus_tf.load(grader).predict(asset("sample.jpg"))
+        (expected,) = fundus_tf.load(grader).predict(SAMPLE)
         for url in (f"grpc://127.0.0.1:{ports[0]}", f"http://127.0.0.1:{ports[1]}"):
-            (found,) = fundus_tf.connect(url, "dr").predict(asset("sample.jpg"))
+            (found,) = fundus_tf.connect(url, "dr").predict(SAMPLE)
             assert found.probabilities == pytest.approx(expected.probabilities, abs=0.01)
-            assert fundus_tf.connect(url, "vessels").predict(asset("sample.jpg"))[0].mask.any()
+            assert fundus_tf.connect(url, "vessels").predict(SAMPLE)[0].mask.any()
     finally:
         process.terminate()
         process.wait()

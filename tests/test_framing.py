@@ -6,10 +6,10 @@ import tensorflow as tf
 from drawings import dice, draw_fundus, save
 from PIL import Image
 
+from fundus_tf.assets import SAMPLE
 from fundus_tf.data import framing
 from fundus_tf.data.cache import cached_frame
 from fundus_tf.data.photographs import photograph_from_array, read_photograph
-from fundus_tf.inference.weights import asset
 
 
 def frame(pixels, size=128):
@@ -134,7 +134,7 @@ def test_says_when_there_is_no_fundus(pixels):
 
 @pytest.mark.parametrize(("size", "side"), [(1000, 1411), (705, 706), (352, 353), (128, 177)])
 def test_files_and_graphs_decode_jpeg_alike(size, side):
-    path = asset("sample.jpg")
+    path = SAMPLE
     photograph = read_photograph(path, size)
     pixels, shape = framing.decode_jpeg(tf.constant(path.read_bytes()), size)
     assert photograph.pixels.shape == (side, side, 3)
@@ -144,8 +144,7 @@ def test_files_and_graphs_decode_jpeg_alike(size, side):
 
 def test_reduced_decoding_gives_the_frame_of_full_decoding():
     full, reduced = (
-        framing.frame_photograph(read_photograph(asset("sample.jpg"), size), 320)
-        for size in (None, 320)
+        framing.frame_photograph(read_photograph(SAMPLE, size), 320) for size in (None, 320)
     )
     assert np.abs(np.subtract(full.field.box, reduced.field.box)).max() <= 2
     assert np.abs(full.pixels.astype(int) - reduced.pixels).mean() < 1.5

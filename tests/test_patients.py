@@ -23,7 +23,7 @@ def patients(tmp_path, text):
 
 
 def verdicts(found):
-    return [(each.name, each.worse_eye, each.worse.priority) for each in found]
+    return [(each.patient, each.worse_eye, each.worse.priority) for each in found]
 
 
 @pytest.mark.parametrize(
@@ -66,3 +66,15 @@ def test_an_ambiguous_table_names_its_fault(tmp_path, text, message):
 def test_a_patients_name_is_no_formula(tmp_path):
     write_patients(tmp_path, patients(tmp_path, "image,patient\n1_left,=1+1"))
     assert read_csv(tmp_path / PATIENT_TABLE)[0]["patient"] == "'=1+1"
+
+
+def test_a_namesake_in_another_folder_is_never_taken_for_a_patients(tmp_path):
+    def found(text, *earlier):
+        (tmp_path / "list.csv").write_text(f"image,patient\n{text}")
+        listed = read_patients(tmp_path / "list.csv", [Path("in/P1/v1/left.jpg")], earlier)
+        return [entry.is_screened for entry in listed]
+
+    assert found("P1/v1/left.jpg,P1\nP2/v1/left.jpg,P2") == [True, False]
+    assert found("D:\\eyes\\P1\\v1\\left.jpg,P1\nD:\\eyes\\P2\\v1\\left.jpg,P2") == [True, False]
+    monday = Path("monday/2.jpg")
+    assert found("left,P1\n2.jpg,P2\nmonday/2.jpg,P3", monday) == [True, False, True]

@@ -8,7 +8,8 @@ from drawings import dice, draw_fundus, save
 from PIL import Image
 
 import fundus_tf
-from fundus_tf.inference.weights import BUNDLED, asset
+from fundus_tf.assets import SAMPLE
+from fundus_tf.inference.weights import locate
 
 PIXELS, VESSELS, _ = draw_fundus(50)
 
@@ -56,16 +57,15 @@ def test_the_frozen_graph_gives_the_keras_models_answer():
     np.testing.assert_allclose(predictor.forward(frames), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", BUNDLED)
+@pytest.mark.parametrize("name", ["vessels", "vessels-drive"])
 def test_bundled_weights_segment_the_sample(name):
-    (result,) = fundus_tf.load(name).predict(asset("sample.jpg"))
+    (result,) = fundus_tf.load(name).predict(SAMPLE)
     inside = result.answer.field.mask()
     green = skimage.data.retina()[..., 1].astype("float32")
     darker = green - cv2.GaussianBlur(green, (0, 0), 12)
     assert 0.08 < result.mask[inside].mean() < 0.2
     assert darker[result.mask].mean() < -3
-    assert asset(f"{name}.keras").stat().st_size < 3e6
-    assert asset(f"{name}.md").exists()
+    assert locate(name).stat().st_size < 3e6
 
 
 def test_every_input_gets_a_row_and_the_rest_go_on(run, cli, tmp_path):
@@ -143,3 +143,11 @@ def test_a_file_name_cannot_become_a_formula(run, cli, tmp_path, monkeypatch):
     (row,) = table(tmp_path / "out")
     assert (row["image"], row["mask"]) == ("./=1+1.png", "./=1+1_vessels.png")
     assert (tmp_path / "out" / row["mask"]).exists()
+
+
+def test_a_long_job_moves_to_openvino_and_keeps_its_answers(monkeypatch):
+    monkeypatch.setattr("fundus_tf.inference.predictor._LONG_JOB", 1)
+    grader, eye = fundus_tf.load("dr"), draw_fundus()[0]
+    first, second = grader.predict([eye, eye])
+    assert grader._for_long_jobs.forward is not grader.forward
+    assert second.probabilities == pytest.approx(first.probabilities, abs=1e-4)

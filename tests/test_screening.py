@@ -1,6 +1,6 @@
 import os
-import shutil
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -14,9 +14,10 @@ from test_photographs import save_dicom
 
 import fundus_tf
 from fundus_tf import FundusError
+from fundus_tf.assets import SAMPLE
 from fundus_tf.data.targets import CLASSES
 from fundus_tf.files import read_csv
-from fundus_tf.inference.weights import BUNDLED, asset, model_card
+from fundus_tf.inference.weights import BUNDLED, locate, model_card
 from fundus_tf.screening.examination import Examination
 from fundus_tf.screening.findings import MEASURES, PRIORITIES
 from fundus_tf.screening.folder import screen_into
@@ -43,14 +44,14 @@ def examined(screener, monkeypatch):
 
 
 def test_the_bundled_classifiers_are_small_and_have_cards():
-    assert asset("screening.keras").stat().st_size < 25e6
+    assert locate("dr").stat().st_size < 25e6
     assert all("Terms" in model_card(name) for name in BUNDLED)
 
 
 def test_the_command_gives_every_input_a_row_and_no_failure_a_grade(cli, clinic, tmp_path):
     save(clinic / "face.jpg", data.astronaut())
     save(clinic / "orange.jpg", draw_orange())
-    (clinic / "torn.jpg").write_bytes(asset("sample.jpg").read_bytes()[:9000])
+    (clinic / "torn.jpg").write_bytes(SAMPLE.read_bytes()[:9000])
     save_dicom(clinic / "x.dcm", "RGB", pixels=EYE)
     result = cli("screen", clinic, "--out", tmp_path / "out")
     rows = read_csv(tmp_path / "out/screening.csv")
@@ -73,7 +74,7 @@ def test_screening_agrees_with_each_bundled_name_alone(screener):
     assert found.p_good == pytest.approx(alone["quality"].probabilities["good"], abs=1e-4)
     assert found.p_referable == pytest.approx(alone["dr"].answer.values[2:].sum(), abs=1e-4)
     (disease,) = fundus_tf.load("disease").predict(EYE, explain=True)
-    assert found.p_disease == pytest.approx(disease.probabilities[found.disease], abs=1e-4)
+    assert found.p_any_disease == pytest.approx(1 - disease.probabilities["normal"], abs=1e-4)
     assert disease.explanation.heat_map().shape == EYE.shape[:2]
 
 
@@ -147,7 +148,7 @@ def test_rows_are_on_disk_before_an_interruption(screener, clinic, tmp_path, mon
 def test_a_changed_file_is_screened_again_and_a_moved_one_is_not(screener, examined, clinic):
     screen_into(screener, [clinic], clinic / "out", None)
     status = (clinic / "a.png").stat()
-    shutil.copyfile(clinic / "b.png", clinic / "a.png")
+    save(clinic / "a.png", BLURRED[::-1])
     os.utime(clinic / "a.png", ns=(status.st_atime_ns, status.st_mtime_ns))
     examined.clear()
     rows = screen_into(screener, [clinic], clinic / "out", None)
@@ -159,13 +160,22 @@ def test_a_changed_file_is_screened_again_and_a_moved_one_is_not(screener, exami
     assert kept == list(map(str, (clinic / "a.png", clinic / "b.png", moved / "c.png")))
 
 
+def test_a_namesake_from_another_working_folder_takes_no_ones_row(screener, tmp_path, monkeypatch):
+    for day, pixels in (("monday", BLURRED), ("tuesday", EYE)):
+        monkeypatch.chdir(save(tmp_path / day / "1.png", pixels).parent)
+        screen_into(screener, [Path()], tmp_path / "out", None)
+    rows = read_csv(tmp_path / "out/screening.csv")
+    assert [row["status"] for row in rows] == ["ungradable", "ok"]
+
+
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
         ("index.html", lambda text: "<p>Our clinic", "not ours"),
         ("screening.csv", lambda text: text.replace("fingerprint", "fingerprint,notes"), "edited"),
+        ("screening.csv", lambda text: text + "Call Ann back\n", "edited"),
         ("screening.csv", lambda text: text.replace(",ok,", ",seen,"), "edited"),
-        ("screening.csv", lambda text: text[:-24] + "000000" + text[-18:], "other models"),
+        ("screening.csv", lambda text: text[:-37] + "000000" + text[-31:], "other models"),
     ],
 )
 def test_a_folder_with_other_work_is_left_alone(screener, clinic, tmp_path, name, change, message):

@@ -174,8 +174,8 @@ def predict(
     **remote: Any,
 ) -> None:
     """Segment or classify photographs, or folders of them. Without PATH, the sample photograph."""
+    from fundus_tf.assets import SAMPLE
     from fundus_tf.inference.output_folder import TABLE, answer_columns, write_predictions
-    from fundus_tf.inference.weights import asset
 
     if remote["server"] is None and remote["model"] is None:
         predictor = fundus_tf.load("vessels" if weights is None else weights, stride=stride)
@@ -191,7 +191,7 @@ def predict(
         client = fundus_tf.connect(**remote, probability=probability)
         classes, examine_all = client.classes, client.examine_all
     columns = answer_columns(classes, probability)
-    rows = write_predictions(examine_all, paths or [asset("sample.jpg")], out, probability, columns)
+    rows = write_predictions(examine_all, paths or [SAMPLE], out, probability, columns)
     failed = [row for row in rows if row["status"] != "ok"]
     for row in failed:
         click.echo(f"{click.format_filename(row['image'])}: {row['detail']}", err=True)
@@ -207,7 +207,7 @@ def predict(
 
 
 @main.command()
-@click.argument("paths", metavar="[PATH]...", type=PATH, nargs=-1)
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="Gets screening.csv and index.html."
 )
@@ -218,14 +218,13 @@ def predict(
 def screen(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Quality, retinopathy grade, disease and vessel measures, with a report.
 
-    Run it again to resume. Without PATH, the sample photograph.
+    PATH is a photograph or a folder. Run it again to resume.
     """
-    from fundus_tf.inference.weights import asset
     from fundus_tf.screening.findings import PRIORITIES
     from fundus_tf.screening.report import REPORT
     from fundus_tf.screening.table import TABLE
 
-    rows = fundus_tf.screen(paths or asset("sample.jpg"), out, **_given(options))
+    rows = fundus_tf.screen(paths, out, **_given(options))
     failed = [row for row in rows if row.status in ("error", "not_fundus")]
     for row in failed:
         click.echo(f"{click.format_filename(row.image)}: {row.detail}", err=True)

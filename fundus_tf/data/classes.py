@@ -32,14 +32,14 @@ def find_classes(
         raise FundusError(f"{other!r} is none of {published[0]}'s classes ({', '.join(usual)}).")
     else:
         found = tuple(
-            names[key] for key in sorted(names, key=lambda n: (not is_healthy(n), _natural(n)))
+            names[key] for key in sorted(names, key=lambda n: (not _is_healthy(n), _natural(n)))
         )
     if not 2 <= len(found) <= MAX_CLASSES:
         raise FundusError(f"The labels must have 2 to {MAX_CLASSES} classes, not {len(found)}.")
     return found
 
 
-def is_healthy(name: str) -> bool:
+def _is_healthy(name: str) -> bool:
     """Such a class comes first, which makes the other of two the positive one."""
     return bool(
         re.match(r"(good|gradable|normal|healthy|negative|control|none|no[nt]?)([\W_]|$)", name)

@@ -13,7 +13,6 @@ from fundus_tf.errors import FundusError
 from fundus_tf.inference.predictor import Predictor
 
 DESCRIPTION_FILE = Path("assets.extra", "description.json")
-SCREENING_FILE = Path("assets.extra", "screening.json")
 _HARMLESS_STATEFUL_OPS = {
     "Assert",
     "Case",
@@ -33,8 +32,6 @@ _STATELESS_BUT_UNSAFE = (
 
 
 def load_saved_model(folder: Path) -> Predictor:
-    if (folder / SCREENING_FILE).exists():
-        raise FundusError(f"{folder} is a whole screening, for TF Serving. Here, use `screen`.")
     try:
         stored = json.loads((folder / DESCRIPTION_FILE).read_bytes())
         description, parameters = Description.from_dict(stored), stored["parameters"]

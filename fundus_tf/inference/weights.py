@@ -1,10 +1,9 @@
 """Opens any kind of weights: a bundled name, a run folder, a `.keras` file or a SavedModel."""
 
 import os
-from importlib import resources
 from pathlib import Path
 
-from fundus_tf import runtime
+from fundus_tf import assets, runtime
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.predictor import Predictor
 
@@ -16,12 +15,10 @@ BUNDLED = {
     "dr": "Retinopathy grade, 0 to 4",
     "disease": "Normal, retinopathy, glaucoma, cataract or AMD",
 }
+# It marks the SavedModel of a whole screening.
+SCREENING_FILE = Path("assets.extra", "screening.json")
 # These are heads of one file.
 _SCREENER, _HEADS = "screening.keras", ("quality", "dr", "disease")
-
-
-def asset(name: str) -> Path:
-    return Path(str(resources.files("fundus_tf.assets") / name))
 
 
 def load(
@@ -33,6 +30,8 @@ def load(
         head: The one to take, if `weights` has several and does not name one.
     """
     path = locate(weights)
+    if (path / SCREENING_FILE).exists():
+        raise FundusError(f"{path} is a whole screening, for TF Serving. Here, use `screen`.")
     runtime.start()
     if path.is_file():
         from fundus_tf.inference.keras_file import load_keras_file
@@ -51,7 +50,7 @@ def bundled_head(weights: Weights) -> str | None:
 
 def model_card(weights: Weights) -> str:
     """The card that lies with these weights, or a note that there is none."""
-    path = asset(f"{weights}.md") if weights in _HEADS else locate(weights)
+    path = assets.FOLDER / f"{weights}.md" if weights in _HEADS else locate(weights)
     card = (
         path.with_name("MODEL_CARD.md") if path.name == "model.keras" else path.with_suffix(".md")
     )
@@ -63,7 +62,7 @@ def model_card(weights: Weights) -> str:
 def locate(weights: Weights) -> Path:
     """A `.keras` file, or the folder of one SavedModel version."""
     if isinstance(weights, str) and weights in BUNDLED:
-        return asset(_SCREENER if weights in _HEADS else f"{weights}.keras")
+        return assets.FOLDER / (_SCREENER if weights in _HEADS else f"{weights}.keras")
     path = Path(weights).expanduser()
     if not path.exists():
         raise FundusError(f"{path} does not exist, and is no bundled name ({', '.join(BUNDLED)}).")

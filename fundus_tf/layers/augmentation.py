@@ -97,14 +97,8 @@ class RandomPatches(RandomLayer):
         return centre_y + cos * y + sin * x, centre_x + cos * x - sin * y
 
 
-@serializable
-class RandomIntensity(RandomLayer):
-    """Changes each image's contrast about its mean, its brightness and its channels' balance.
-
-    Args:
-        strength: Contrast is multiplied by up to `exp(strength)` or its inverse. Each channel's
-            own factor goes half as far, and brightness moves by up to a quarter of `strength`.
-    """
+class RandomChange(RandomLayer):
+    """Changes values, and not their places, by as much as `strength` says."""
 
     def __init__(self, strength: float = 0.2, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -113,6 +107,16 @@ class RandomIntensity(RandomLayer):
 
     def compute_output_shape(self, shape: Shape) -> Shape:
         return shape
+
+
+@serializable
+class RandomIntensity(RandomChange):
+    """Changes each image's contrast about its mean, its brightness and its channels' balance.
+
+    Args:
+        strength: Contrast is multiplied by up to `exp(strength)` or its inverse. Each channel's
+            own factor goes half as far, and brightness moves by up to a quarter of `strength`.
+    """
 
     def call(self, images: Tensor, training: bool = False) -> Tensor:
         if not training or not self.strength:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from fundus_tf.layers.augmentation import RandomLayer
+from fundus_tf.layers.augmentation import RandomChange, RandomLayer
 from fundus_tf.layers.base import Configured, Shape, Tensor, require, serializable
 
 
@@ -56,21 +56,13 @@ class RandomView(RandomLayer):
 
 
 @serializable
-class RandomColour(RandomLayer):
+class RandomColour(RandomChange):
     """Changes each frame's exposure, contrast and tint. The surround stays black.
 
     Args:
         strength: Exposure and contrast are multiplied by up to `exp(strength)` or its inverse, and
             each channel by a factor that goes half as far.
     """
-
-    def __init__(self, strength: float = 0.2, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        require(strength >= 0, "strength", "at least 0", strength)
-        self.strength = strength
-
-    def compute_output_shape(self, shape: Shape) -> Shape:
-        return shape
 
     def call(self, frames: Tensor, training: bool = False) -> Tensor:
         if not training or not self.strength:

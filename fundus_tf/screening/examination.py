@@ -20,7 +20,7 @@ VIEW_SIZE, HEAT_SIZE = 768, 96
 
 def blank_row(status: str) -> Row:
     """A number that has no value is -1, since JSON has no NaN and 0 would read as healthy."""
-    numbers = ("p_good", "dr_grade", "p_referable", "p_disease", *MEASURES)
+    numbers = ("p_good", "dr_grade", "p_referable", "p_any_disease", *MEASURES)
     texts = {"status": status, "disease": "", "priority": PRIORITIES[_NOT_ASSESSED]}
     cells = texts | {name: -1 if name in _WHOLE_NUMBERS else -1.0 for name in numbers}
     return {name: tf.constant(value) for name, value in cells.items()}
@@ -95,7 +95,7 @@ class Examination:
             "dr_grade": tf.argmax(grades, output_type=tf.int32),
             "p_referable": tf.reduce_sum(grades[REFERABLE_GRADE:]),
             "disease": tf.gather(self.panel.description("disease").classes, tf.argmax(diseases)),
-            "p_disease": tf.reduce_max(diseases),
+            "p_any_disease": tf.reduce_sum(diseases[1:]),
             "priority": tf.gather(PRIORITIES, tf.maximum(*self.levels(opinions))),
         }
 
@@ -118,8 +118,8 @@ class IllustratedExamination(Examination):
 
     def _heat(self, opinion: Opinion) -> tf.Tensor:
         """For the likeliest finding. It peaks at the chance of any, so a healthy eye's is faint."""
-        if opinion.heat is None:
-            return tf.zeros([HEAT_SIZE, HEAT_SIZE])
+        if opinion.heat is None:  # A blank map would read as healthy.
+            return tf.fill([HEAT_SIZE, HEAT_SIZE], float("nan"))
         heat = opinion.heat(tf.argmax(opinion.probabilities[1:]) + 1)
         heat = tf.image.resize(heat[..., None], [HEAT_SIZE, HEAT_SIZE], "bicubic")[..., 0]
         return tf.math.divide_no_nan(heat, tf.reduce_max(heat)) * (1 - opinion.probabilities[0])

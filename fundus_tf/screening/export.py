@@ -10,15 +10,14 @@ import tensorflow as tf
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text
-from fundus_tf.inference.saved_model import SCREENING_FILE
-from fundus_tf.inference.weights import model_card
+from fundus_tf.inference.weights import SCREENING_FILE, model_card
 from fundus_tf.screening.examination import Examination, Place, Row
 from fundus_tf.screening.screener import Screener, findings_of
 from fundus_tf.serving.export import new_version, require_exportable, save
 from fundus_tf.serving.self_check import Limits, payloads, probe
 from fundus_tf.serving.signatures import Answerer, vessel_files
 
-_COMPARED = ("p_good", "p_referable", "p_disease", "vessel_density")
+_COMPARED = ("p_good", "p_referable", "p_any_disease", "vessel_density")
 
 
 class _Served(Examination, Answerer):

@@ -16,7 +16,7 @@ class Findings:
 
     Attributes:
         image: The file, or empty for an array.
-        fingerprint: Of the models and of the file's content, by which a finished row is known.
+        fingerprint: By which a finished row is known again.
     """
 
     image: str
@@ -26,14 +26,13 @@ class Findings:
     dr_grade: int | None = None
     p_referable: float | None = None
     disease: str | None = None
-    p_disease: float | None = None
+    p_any_disease: float | None = None
     priority: str = "not_assessed"
     vessel_density: float | None = None
     fractal_dimension: float | None = None
     mean_calibre: float | None = None
     tortuosity: float | None = None
     branch_points: int | None = None
-    # Last, so that a row which was cut short lacks it.
     fingerprint: str = ""
 
     @property

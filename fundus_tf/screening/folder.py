@@ -3,21 +3,34 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import filelock
 
-from fundus_tf.data.digests import file_digest
 from fundus_tf.data.photographs import find_photographs
 from fundus_tf.errors import FundusError
-from fundus_tf.files import DRAFT_PREFIX, path_cell, remove
+from fundus_tf.files import path_cell, remove_drafts
 from fundus_tf.inference.pictures import write_picture
 from fundus_tf.progress import notice, progress_bar
 from fundus_tf.screening import report
 from fundus_tf.screening.findings import Findings
-from fundus_tf.screening.patients import by_patient, read_patients, write_patients
-from fundus_tf.screening.table import TABLE, appending, fingerprint, finished_rows, write_rows
+from fundus_tf.screening.patients import (
+    PATIENT_TABLE,
+    by_patient,
+    read_patients,
+    require_replaceable,
+    write_patients,
+)
+from fundus_tf.screening.table import (
+    TABLE,
+    Fingerprint,
+    appending,
+    finished_rows,
+    place_of,
+    write_rows,
+)
 from fundus_tf.threads import map_ahead
 
 if TYPE_CHECKING:
@@ -52,23 +65,27 @@ def _screen_into(
     models = screener.panel.fingerprint
     report.require_replaceable(out)
     earlier = finished_rows(out / TABLE, models)
-    prints = dict(zip(images, _fingerprints(images, models), strict=True))
-    done, others = _sort_out(earlier, prints, out)
-    listed = (
-        read_patients(patients, [*(Path(r.image) for r in others), *images]) if patients else []
-    )
+    prints = _fingerprints(images, models)
+    done, others = _still_true(earlier, prints, out), _of_others(earlier, prints)
+    listed = []
+    if patients:
+        require_replaceable(out / PATIENT_TABLE, patients)
+        listed = read_patients(patients, images, [Path(r.image) for r in others if _is_there(r)])
     if done:
         notice(f"{len(done)} of {len(images)} photographs were screened before.")
     if others:
         notice(f"{out / TABLE} also keeps its {len(others)} earlier photograph(s).")
-    for draft in [*out.glob(f"{DRAFT_PREFIX}*"), *out.glob(f"{report.PICTURES}/{DRAFT_PREFIX}*")]:
-        remove(draft)
+    contents = {each.place: each.content for each in prints.values()}
+    before = map(Fingerprint.of_row, earlier)
+    if changed := sum(contents.get(each.place, each.content) != each.content for each in before):
+        notice(f"{changed} file(s) have changed since they were screened, and get new rows.")
+    remove_drafts([*out.iterdir(), *out.glob(f"{report.PICTURES}/*")])
 
     def process(image: Path) -> Findings:
         findings, pictures = screener.illustrate(image)
-        findings = replace(findings, fingerprint=prints[image])
+        findings = replace(findings, fingerprint=str(prints[image]))
         for kind, pixels in pictures.items():
-            write_picture(out / report.pictures_of(findings)[kind], pixels)
+            write_picture(out / report.picture_path(findings, kind), pixels)
         return findings
 
     write_rows(out / TABLE, [*others, *done.values()])
@@ -89,33 +106,43 @@ def _screen_into(
     return rows[len(others) :]
 
 
-def _fingerprints(images: Sequence[Path], models: str) -> list[str]:
+def _fingerprints(images: Sequence[Path], models: str) -> dict[Path, Fingerprint]:
+    prints, of_file = {}, partial(Fingerprint.of_file, models=models)
     with progress_bar("Reading", len(images)) as advance:
-        prints = []
-        for digest in map_ahead(file_digest, images):
-            prints.append(fingerprint(models, digest))
+        for image, fingerprint in zip(images, map_ahead(of_file, images), strict=True):
+            prints[image] = fingerprint
             advance()
     return prints
 
 
-def _sort_out(
-    earlier: Sequence[Findings], prints: dict[Path, str], out: Path
-) -> tuple[dict[Path, Findings], list[Findings]]:
-    """The earlier rows that still hold for these photographs, and those of other photographs.
+def _still_true(
+    earlier: Sequence[Findings], prints: dict[Path, Fingerprint], out: Path
+) -> dict[Path, Findings]:
+    """A photograph is known by its content, so it may have been moved or renamed."""
 
-    A photograph is known by its name and content, so that its folder may have moved.
-    """
-    known = {(Path(row.image).name, row.fingerprint): row for row in earlier}
-    done = {
-        image: replace(row, image=path_cell(image))
+    def is_whole(row: Findings) -> bool:
+        return row.status == "not_fundus" or (out / report.picture_path(row, "photograph")).exists()
+
+    known = {Fingerprint.of_row(row).content: row for row in earlier if is_whole(row)}
+    return {
+        image: replace(known[each.content], image=path_cell(image), fingerprint=str(each))
         for image, each in prints.items()
-        if (row := known.get((image.name, each)))
-        and all((out / path).exists() for path in report.pictures_of(row).values())
+        if each.content in known
     }
-    places, named = set(map(os.path.abspath, prints)), {(i.name, p) for i, p in prints.items()}
 
-    def is_superseded(row: Findings) -> bool:
-        has_moved = (Path(row.image).name, row.fingerprint) in named
-        return has_moved or os.path.abspath(row.image) in places
 
-    return done, [row for row in earlier if not is_superseded(row)]
+def _of_others(earlier: Sequence[Findings], prints: dict[Path, Fingerprint]) -> list[Findings]:
+    """The rows that none of these photographs takes over. A deleted file's error goes too."""
+    places, contents = {p.place for p in prints.values()}, {p.content for p in prints.values()}
+
+    def stays(row: Findings) -> bool:
+        _, content, place = Fingerprint.of_row(row)
+        is_all_that_is_left = content not in contents and row.status != "error"
+        return place not in places and (_is_there(row) or is_all_that_is_left)
+
+    return list(filter(stays, earlier))
+
+
+def _is_there(row: Findings) -> bool:
+    """A relative path may be from another working folder."""
+    return os.path.exists(row.image) and place_of(row.image) == Fingerprint.of_row(row).place

@@ -1,6 +1,7 @@
 """The four models of a screening. Heads of one file share one pass through it."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from fundus_tf.data.classes import is_healthy
 from fundus_tf.data.digests import file_digest
 from fundus_tf.data.targets import CLASSES, IS_FUNDUS, VESSELS
 from fundus_tf.description import Description
@@ -20,15 +20,23 @@ from fundus_tf.inference.keras_file import open_model, predictor_of
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.weights import Weights, bundled_head, load, locate
 
+_GOOD, _NORMAL = "good|grad(e?)able", r"normal|healthy|control|none|no[\W_]?(disease|finding)s?"
+
+
+def _starts_with(description: Description, pattern: str) -> bool:
+    """Only a plain name will do: `no` may stand for either answer."""
+    return bool(re.fullmatch(pattern, description.classes[0], re.IGNORECASE))
+
+
 _NEEDS: dict[str, tuple[str, Callable[[Description], bool]]] = {
     "quality": (
-        "a quality model with a good and a poor class",
-        lambda d: d.task == "quality" and len(d.classes) == 2 and is_healthy(d.classes[0].lower()),
+        "a quality model of two classes, the first named good or gradable",
+        lambda d: len(d.classes) == 2 and _starts_with(d, _GOOD),
     ),
     "dr": ("a model of the grades 0 to 4", lambda d: d.classes == CLASSES["dr"]),
     "disease": (
-        "a disease model whose first class is normal",
-        lambda d: d.task in ("disease", "cataract_set") and is_healthy(d.classes[0].lower()),
+        "a disease model whose first class is named normal or healthy",
+        lambda d: _starts_with(d, _NORMAL),
     ),
     VESSELS: ("a vessel model", lambda d: d.is_vessels),
 }

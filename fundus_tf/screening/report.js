@@ -22,11 +22,12 @@ const finding = {
 const verdict = [number("DR grade", "dr_grade", 0), number("P(referable)", "p_referable", 3), finding];
 const COLUMNS = {
   patients: [
-    priority, text("Patient", "name", "name"), text("Worse eye", "worse_eye"), text("Photograph", "image", "name"),
-    ...verdict, number("Photographs", "photographs", 0), number("Not assessed", "unassessed", 0),
+    priority, text("Patient", "patient", "name"), text("Worse eye", "worse_eye"), text("Photograph", "image", "name"),
+    ...verdict, number("Photographs", "photographs", 0), number("Not assessed", "not_assessed", 0),
   ],
   photographs: [
-    priority, text("Photograph", "image", "name"), ...verdict, number("P(good)", "p_good", 2),
+    priority, text("Photograph", "image", "name"), ...verdict, number("P(any disease)", "p_any_disease", 2),
+    number("P(good)", "p_good", 2),
     number("Vessel density", "vessel_density", 3), number("Fractal dimension", "fractal_dimension", 3),
     number("Calibre (%)", "mean_calibre", 2), number("Tortuosity", "tortuosity", 3),
     number("Branch points", "branch_points", 0),
@@ -86,7 +87,8 @@ function table(section, rows, columns) {
 
   function draw(start) {
     const words = find("input").value.trim().toLowerCase(), wanted = find("select").value;
-    const fits = (row) => [row.image, row.name, row.status, finding.value(row)].join("\n").toLowerCase().includes(words);
+    const said = (row) => [row.image, row.patient, row.status, priorityWords.get(row.priority), finding.value(row)];
+    const fits = (row) => said(row).join("\n").toLowerCase().includes(words);
     const kept = sorted.filter((row) => (!wanted || row.priority === wanted) && fits(row));
     const page = kept.slice(start, start + PAGE);
     find("tbody").replaceChildren(...page.map((row) => line(row, columns)));

@@ -20,15 +20,14 @@ if TYPE_CHECKING:
 
 REPORT, PICTURES = "index.html", "screening_pictures"
 _MARK = b'<meta name="generator" content="fundus-tf'
-_KINDS = {"ok": ("photograph", "vessels", "heat"), "ungradable": ("photograph",)}
+_KINDS = ("photograph", "vessels", "heat")
 _PRIORITY_WORDS = ("None found", "Mild signs", "Not assessed", "Refer", "Urgent")
 _DISEASE_WORDS = {"dr": "diabetic retinopathy", "amd": "macular degeneration"}
 
 
-def pictures_of(row: Findings) -> dict[str, str]:
+def picture_path(row: Findings, kind: str) -> str:
     """Named by content, so that no file's name or second photograph can clash with another."""
-    kinds = _KINDS.get(row.status, ())
-    return {kind: f"{PICTURES}/{row.fingerprint}_{kind}.jpg" for kind in kinds}
+    return f"{PICTURES}/{row.fingerprint.rpartition('-')[0]}_{kind}.jpg"
 
 
 def is_own_picture(path: Path) -> bool:
@@ -55,10 +54,12 @@ def write_report(
 
     def shown(row: Findings) -> dict[str, Any]:
         cells = {name: value for name, value in asdict(row).items() if name != "fingerprint"}
-        return cells | {
-            "disease": words.get(row.disease or "", row.disease),
-            "pictures": pictures_of(row),
-        }
+        if row.disease == normal and row.dr_grade:  # The two models disagree.
+            cells["disease"] = "retinopathy by its grade; no other disease found"
+        elif row.disease:
+            cells["disease"] = words.get(row.disease, row.disease)
+        paths = {kind: picture_path(row, kind) for kind in _KINDS}
+        return cells | {"pictures": {k: path for k, path in paths.items() if (out / path).exists()}}
 
     counts = Counter(row.priority for row in rows)
     priorities = dict(reversed([*zip(PRIORITIES, _PRIORITY_WORDS, strict=True)]))

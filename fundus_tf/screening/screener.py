@@ -24,7 +24,7 @@ from fundus_tf.threads import map_ahead
 
 _RETAKE = "it needs a new photograph or a person's look"
 _UNREADABLE = f"too blurred, dark or washed out to read, as with a dense cataract: {_RETAKE}"
-_GREY = f"it has no colour, which the models need: {_RETAKE}"
+_GREY = f"it has no colour, which the models need, and may be no fundus: {_RETAKE}"
 Pictures = dict[str, np.ndarray]
 
 
@@ -54,13 +54,14 @@ class Screener:
         findings, outputs = self._examine(path, self._illustrated)
         if findings.status not in ("ok", "ungradable"):
             return findings, {}
-        pictures = {"photograph": (view := outputs["view"])}
+        view, pictures = outputs["view"], {}
         if findings.status == "ok":
             vessels, heat = (cv2.resize(outputs[n], view.shape[:2]) for n in ("vessels", "heat"))
             threshold = self.panel.description(VESSELS).threshold or 0
             pictures["vessels"] = draw_vessels(view, vessels > threshold)
-            pictures["heat"] = draw_heat(view, heat.clip(0, 1) * (view[..., 0] > 0))
-        return findings, pictures
+            if not np.isnan(heat).any():
+                pictures["heat"] = draw_heat(view, heat.clip(0, 1) * (view[..., 0] > 0))
+        return findings, pictures | {"photograph": view}  # Last, as it marks a whole set.
 
     def _examine(self, source: Path | np.ndarray, graph: Any) -> tuple[Findings, dict[str, Any]]:
         image = path_cell(source) if isinstance(source, Path) else ""

@@ -80,6 +80,8 @@ class Client:
             (row,) = self._ask([b""])  # No picture, so it costs the server nothing.
         except Rejected as error:
             raise FundusError(f"{model} is no model from `fundus-tf export`: {error}") from None
+        if "priority" in row:
+            raise FundusError(f"{model} is a whole screening. Ask it over REST or gRPC directly.")
         self.classes = tuple(row["classes"]) if "classes" in row else None
 
     def predict(self, inputs: Source | Iterable[Source]) -> list[Prediction]:

@@ -2,7 +2,6 @@
 
 import io
 import statistics
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,12 +13,13 @@ import numpy as np
 import tensorflow as tf
 
 from fundus_tf import runtime
+from fundus_tf.assets import SAMPLE
 from fundus_tf.data.cache import read_frame
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json
 from fundus_tf.inference.frozen import saved_model_root
+from fundus_tf.inference.openvino_runtime import converted, import_openvino
 from fundus_tf.inference.predictor import Predictor
-from fundus_tf.inference.weights import asset
 from fundus_tf.serving.export import new_version, require_exportable, write_labelling
 from fundus_tf.serving.repository import FORMATS
 from fundus_tf.serving.self_check import Agreement, Limits, probe
@@ -39,7 +39,7 @@ def export_for_device(
     require_exportable(predictor)
     description, convert = predictor.description, _CONVERTERS[kind]
     frames = []
-    for path in (asset("sample.jpg"), *photographs):
+    for path in (SAMPLE, *photographs):
         with suppress(FundusError):  # A data set's folder may hold masks too.
             frames.append(read_frame(path, description.frame_size).pixels[None])
     if int8 and len(frames) <= _FEWEST_FOR_INT8:
@@ -100,14 +100,7 @@ def _litert(saved: str, path: Path, int8: bool) -> None:
 
 
 def _openvino(saved: str, path: Path, int8: bool) -> None:
-    # Without its telemetry package, OpenVINO reports nothing to its makers.
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    import openvino
-
-    try:
-        openvino.save_model(openvino.convert_model(saved), path, compress_to_fp16=False)
-    except Exception as error:  # Its front ends raise errors of several unrelated classes.
-        raise FundusError(f"OpenVINO cannot hold this model: {str(error)[:300]}") from None
+    import_openvino().save_model(converted(saved), path, compress_to_fp16=False)
 
 
 _CONVERTERS = {"litert": _litert, "openvino": _openvino}

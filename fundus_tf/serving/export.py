@@ -10,13 +10,14 @@ import keras
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from fundus_tf.assets import SAMPLE
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text, written_aside
 from fundus_tf.inference.frozen import saved_model_root
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.saved_model import DESCRIPTION_FILE
-from fundus_tf.inference.weights import asset, saved_versions
+from fundus_tf.inference.weights import saved_versions
 from fundus_tf.serving.self_check import check_saved_model
 from fundus_tf.serving.signatures import signatures
 
@@ -77,7 +78,7 @@ def _write_warm_up(path: Path) -> None:
     log = PredictionLog()
     request = log.predict_log.request
     request.model_spec.signature_name = "serving_default"
-    photograph = asset("sample.jpg").read_bytes()
+    photograph = SAMPLE.read_bytes()
     request.inputs["image_bytes"].CopyFrom(tf.make_tensor_proto([photograph]))
     with tf.io.TFRecordWriter(str(path.absolute())) as writer:
         writer.write(log.SerializeToString())

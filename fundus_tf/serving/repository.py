@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_text
+from fundus_tf.inference.weights import SCREENING_FILE
 from fundus_tf.progress import notice
 
 # Each format's main file.
@@ -91,8 +92,10 @@ def serving_commands(out: Path) -> str:
         binary + _flags(root, "models.local.config"),
     ]
     ask = [
-        f"fundus-tf predict --server http://localhost:8501 --model {name} --out answers PATH"
-        for name in served_models(out)
+        f"POST http://localhost:8501/v1/models/{name}:predict (see docs/serving.md)"
+        if any(folder.glob(f"*/{SCREENING_FILE}"))
+        else f"fundus-tf predict --server http://localhost:8501 --model {name} --out answers PATH"
+        for name, folder in served_models(out).items()
     ]
     lines = ["Serve with one of:", *(f"  {shlex.join(words)}" for words in serve)]
     return "\n".join([*lines, "Then ask with:", *(f"  {line}" for line in ask)])

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from fundus_tf.assets import SAMPLE
 from fundus_tf.errors import FundusError, ImageError
 from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.predictor import Predictor
-from fundus_tf.inference.weights import asset
 from fundus_tf.serving.payload import payload
 
 
@@ -87,7 +87,7 @@ def payloads(photographs: Sequence[Path], folder: Path) -> dict[Path, Path]:
     Both sides of a check get that one, since a converted file decodes anew.
     """
     files = {}
-    for number, path in enumerate((asset("sample.jpg"), *photographs)):
+    for number, path in enumerate((SAMPLE, *photographs)):
         with suppress(ImageError):
             (file := folder / str(number)).write_bytes(payload(path)[0])
             files[path] = file

@@ -1,9 +1,9 @@
-"""What the classification recipes' presets have in common."""
+"""What the recipes' presets have in common."""
 
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from fundus_tf.training.settings import BackboneSettings
+from fundus_tf.training.settings import BackboneSettings, Settings
 
 Own = TypeVar("Own", bound=BackboneSettings)
 
@@ -26,7 +26,7 @@ GRADING: dict[str, Any] = {
 }
 
 
-def named(*presets: Own) -> dict[str, Own]:
+def named(*presets: Settings) -> dict[str, Settings]:
     return dict(zip(("smoke", "quick", "best", "paper"), presets, strict=True))
 
 

@@ -13,7 +13,7 @@ import filelock
 
 from fundus_tf.description import FORMAT_VERSION, check_format
 from fundus_tf.errors import FundusError
-from fundus_tf.files import DRAFT_PREFIX, read_csv, remove, write_json
+from fundus_tf.files import DRAFT_PREFIX, read_csv, remove_drafts, write_json
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,7 @@ class RunFolder:
             raise FundusError(f"Another process is training in {self.path}.") from None
         try:
             self._check(identity)
-            for draft in self.path.rglob(f"{DRAFT_PREFIX}*"):
-                remove(draft)
+            remove_drafts(self.path.rglob(f"{DRAFT_PREFIX}*"))
             if not self.record.exists():
                 stamp = {"format_version": FORMAT_VERSION, "versions": _versions()}
                 write_json(self.record, identity | details | stamp)

@@ -40,8 +40,9 @@ class _Job:
     fingerprint: str
 
     def labelled(self, samples: Sequence[Sample], split: str) -> list[Sample]:
-        wanted = {id(s) for t in self.settings.targets for s in labelled(samples, split, 1, t)}
-        return [sample for sample in samples if id(sample) in wanted]
+        if len(self.settings.targets) > 1:  # Each was read for having one of them.
+            return [sample for sample in samples if split in (sample.split, "all")]
+        return labelled(samples, split, 1, self.settings.target)
 
     def identity(self) -> dict[str, Any]:
         return {
