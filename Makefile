@@ -43,7 +43,7 @@ demo: $(INSTALLED)
 	$(BIN)/fundus-tf predict $(call option,--out,$(or $(OUT),demo))
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

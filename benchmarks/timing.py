@@ -14,7 +14,7 @@ from typing import NamedTuple
 from PIL import Image, ImageOps
 
 from fundus_tf.assets import SAMPLE
-from fundus_tf.data.photographs import find_photographs
+from fundus_tf.data.finding import find_photographs
 from fundus_tf.evaluation.tables import markdown_table
 
 LARGE, SMALL = (4288, 2848), (448, 448)

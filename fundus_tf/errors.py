@@ -7,3 +7,7 @@ class FundusError(Exception):
 
 class ImageError(FundusError):
     """One file or array cannot be read as a picture."""
+
+
+class UnusableFile(FundusError):
+    """One of a data set's files, which the message names. Work on the others can go on."""

@@ -2,7 +2,7 @@
 
     make recipe-vessels-general PRESET=best DATA=path/to/CHASE_DB1:path/to/HRF
 
-docs/methods.md gives the reasons for these settings, and docs/results.md the time and figures.
+docs/vessels.md gives the reasons for these settings, and docs/results.md the time and figures.
 """
 
 from dataclasses import replace

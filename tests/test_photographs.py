@@ -10,12 +10,8 @@ from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
-from fundus_tf.data.photographs import (
-    find_photographs,
-    photograph_from_array,
-    read_mask,
-    read_photograph,
-)
+from fundus_tf.data.finding import find_photographs
+from fundus_tf.data.photographs import photograph_from_array, read_mask, read_photograph
 from fundus_tf.errors import ImageError
 
 PIXELS, VESSELS, INSIDE = draw_fundus()

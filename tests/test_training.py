@@ -126,9 +126,11 @@ def test_a_diverging_run_stops(drive, tmp_path):
         smoke(drive, tmp_path / "run", optimizer="sgd", learning_rate=1e30)
 
 
-def test_cross_validation_pools_its_folds(tmp_path):
+def test_cross_validation_pools_its_folds(cli, tmp_path):
     data = draw_stare(tmp_path / "data")
     run = smoke(data, tmp_path / "run", "rcar-stare", steps=2, validations=1)
+    call = ("train", "rcar-stare", "--data", data, "--out", run, "--preset", "smoke")
+    assert "over 4 folds" in cli(*call, "--set", "steps=2", "--set", "validations=1").stdout
     folds = [rows(run / f"fold-{n}/evaluation/per_image.csv") for n in range(1, 5)]
     assert rows(run / "evaluation/per_image.csv") == [row for fold in folds for row in fold]
     assert (report(run)["n"], report(run)["folds"]) == (8, 4)

@@ -111,7 +111,8 @@ def train(
         return
     reports = [read_evaluation(folder)[0] for folder in RunFolder(run).evaluations]
     for report in reports:
-        click.echo(f"{report['task']}: " * (len(reports) > 1) + f"{report_text(report)}\n")
+        heading = f"{report['task']}: " if len(reports) > 1 else ""
+        click.echo(f"{heading}{report_text(report)}\n")
     click.echo(f"Run folder: {run}")
     if any("failed" in report for report in reports) or RunFolder(run).left_out_unreadable():
         raise SystemExit(1)

@@ -104,7 +104,7 @@ def shortcuts(samples: Sequence[Sample], audit: Audit, target: str) -> list[dict
 
 def _guessable(labels: Sequence[str], clues: Sequence[Hashable]) -> dict[str, float]:
     """Guesses each photograph by the classes of the others that share its clue."""
-    from scipy.stats import rankdata  # Slow to import.
+    from sklearn.metrics import roc_auc_score  # Slow to import.
 
     sharing, together = Counter(clues), Counter(zip(clues, labels, strict=True))
     others = np.array([sharing[clue] - 1 for clue in clues])
@@ -114,6 +114,5 @@ def _guessable(labels: Sequence[str], clues: Sequence[Hashable]) -> dict[str, fl
             is_label = np.array(labels) == label
             alike = np.array([together[clue, label] for clue in clues]) - is_label
             guesses = (alike + count / len(labels)) / (others + 1)
-            ranks = rankdata(guesses)[is_label]
-            areas[label] = float((ranks.mean() - (count + 1) / 2) / (len(labels) - count))
+            areas[label] = float(roc_auc_score(is_label, guesses))
     return {label: area for label, area in sorted(areas.items()) if area >= _TELLING_AREA}

@@ -11,7 +11,7 @@ from fundus_tf.data.datasets import naming
 from fundus_tf.data.digests import file_digest
 from fundus_tf.data.field import FieldOfView, Frame
 from fundus_tf.data.photographs import read_photograph
-from fundus_tf.errors import FundusError
+from fundus_tf.errors import UnusableFile
 from fundus_tf.files import written_aside
 
 # Raise this whenever framing gives other pixels.
@@ -38,7 +38,7 @@ def read_frame(path: Path, size: int) -> Frame:
     with naming(path):
         frame = frame_photograph(read_photograph(path, size), size)
     if frame is None:
-        raise FundusError(f"{path}: no fundus found.")
+        raise UnusableFile(f"{path}: no fundus found.")
     return frame
 
 

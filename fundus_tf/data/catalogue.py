@@ -8,11 +8,11 @@ from pathlib import Path
 from fundus_tf.data.archives import MAX_FILES, unpacked
 from fundus_tf.data.datasets import OWN, Sample
 from fundus_tf.data.disease_sets import DISEASE_LAYOUTS
+from fundus_tf.data.finding import walk
 from fundus_tf.data.grade_sets import GRADE_LAYOUTS
 from fundus_tf.data.listing import Listing, is_table
 from fundus_tf.data.namesakes import folded
 from fundus_tf.data.own_sets import OWN_LAYOUT
-from fundus_tf.data.photographs import walk
 from fundus_tf.data.targets import ANY_TARGET, CLASSES, VESSELS
 from fundus_tf.data.vessel_sets import VESSEL_LAYOUTS
 from fundus_tf.errors import FundusError

@@ -12,7 +12,7 @@ from fundus_tf.data.digests import file_digest
 from fundus_tf.data.listing import Listing
 from fundus_tf.data.photographs import read_mask
 from fundus_tf.data.targets import VESSELS
-from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.errors import ImageError, UnusableFile
 
 # The name of a user's own data, and the split of its photographs where none is given.
 OWN, UNSPLIT = "own", "unsplit"
@@ -60,7 +60,7 @@ class Sample:
 
     def of_its_size(self, mask: np.ndarray, path: Path, shape: tuple[int, int]) -> np.ndarray:
         if mask.shape != shape:
-            raise FundusError(
+            raise UnusableFile(
                 f"{path} is {mask.shape[1]} x {mask.shape[0]}, but its photograph {self.image} "
                 f"is {shape[1]} x {shape[0]}."
             )
@@ -88,7 +88,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except ImageError as error:
-        raise FundusError(f"{path}: {error}") from None
+        raise UnusableFile(f"{path}: {error}") from None
 
 
 def fingerprint(samples: Iterable[Sample]) -> str:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fundus_tf.data.datasets import Layout, Sample
 from fundus_tf.data.digests import split_by_name
+from fundus_tf.data.finding import bare_stem
 from fundus_tf.data.grade_sets import split_of_table
 from fundus_tf.data.listing import Listing
 from fundus_tf.data.namesakes import name_stem
-from fundus_tf.data.photographs import bare_stem
 from fundus_tf.data.targets import CLASSES
 from fundus_tf.progress import notice
 

@@ -9,8 +9,8 @@ from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from fundus_tf.data.digests import file_digest
+from fundus_tf.data.finding import looks_like_picture
 from fundus_tf.data.namesakes import Namesakes, folded, highest
-from fundus_tf.data.photographs import looks_like_picture
 from fundus_tf.data.tables import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Row, Table
 from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice

@@ -3,10 +3,11 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Generic, TypeVar
 
-from fundus_tf.data.photographs import SUFFIXES, bare_stem
+from fundus_tf.data.finding import SUFFIXES, bare_stem
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
@@ -25,6 +26,12 @@ def name_stem(name: str) -> str:
 def stem_of(path: PurePath) -> str:
     """Of a file, or of a name that a table gives."""
     return folded(bare_stem(path) if isinstance(path, Path) else name_stem(path.name))
+
+
+def shared_depth(folders: Iterable[Sequence[str]]) -> int:
+    """How many folders wrap everything, as an archive's top folder does."""
+    levels = zip(*folders, strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
 def highest(paths: Sequence[AnyPath], score: Callable[[AnyPath], int]) -> list[AnyPath]:

@@ -3,17 +3,16 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from fundus_tf.data import columns
 from fundus_tf.data.datasets import OWN, UNSPLIT, Layout, Sample
 from fundus_tf.data.listing import Listing
-from fundus_tf.data.namesakes import Namesakes, folded, name_stem, stem_of
+from fundus_tf.data.namesakes import Namesakes, folded, name_stem, shared_depth, stem_of
 from fundus_tf.data.tables import Row, Table, cell_text
 from fundus_tf.data.targets import ANY_TARGET
 from fundus_tf.errors import FundusError
@@ -51,7 +50,7 @@ def _with_patients(samples: Sequence[Sample]) -> list[Sample]:
     if all(sample.patient for sample in samples):
         return list(samples)
     folders = [_own_folders(sample) for sample in samples]
-    shared = _shared_depth(folders)
+    shared = shared_depth(folders)
     by_folder = (
         len({names[shared] for names in folders if names[shared:]}) >= _FEWEST_PATIENT_FOLDERS
     )
@@ -74,12 +73,6 @@ def _with_patients(samples: Sequence[Sample]) -> list[Sample]:
         f"{len({sample.patient for sample in named})} patients, by their names and folders."
     )
     return named
-
-
-def _shared_depth(folders: Iterable[Sequence[str]]) -> int:
-    """How many folders wrap everything, as an archive's top folder does."""
-    levels = zip(*folders, strict=False)
-    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
 def _own_folders(sample: Sample) -> list[str]:
@@ -178,7 +171,7 @@ def _by_class(listing: Listing) -> Iterator[Sample]:
             "or move it elsewhere if the folders are the classes."
         )
     folders = {path: _telling(listing.folders_of(path)) for path in listing.pictures}
-    shared = _shared_depth(folders.values())
+    shared = shared_depth(folders.values())
     inside: dict[str, set[str]] = defaultdict(set)
     for names in folders.values():
         if names[shared:]:

@@ -1,4 +1,4 @@
-"""Reads photographs and masks, and finds them in folders."""
+"""Reads photographs and masks."""
 
 import gzip
 import os
@@ -17,7 +17,6 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from fundus_tf.data.dicom import is_dicom, read_dicom
 from fundus_tf.errors import ImageError
-from fundus_tf.progress import notice
 
 MAX_PIXELS = 100_000_000
 MIN_SIDE = 64
@@ -27,23 +26,8 @@ MAX_ELONGATION = 8
 REDUCTIONS = (1, 2, 4, 8)
 # Pillow is held to these: some of its other plug-ins start outside programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
-SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".ppm",
-    ".pgm",
-    ".gif",
-    ".webp",
-    ".dcm",
-    ".dicom",
-}
 # What Pillow and gzip raise on damaged files.
-_DAMAGE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, zlib.error)
-_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "lost+found", "dicomdir", "$recycle.bin"}
+DAMAGE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, zlib.error)
 
 # `_check_shape` has its own, slightly higher, limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -70,7 +54,7 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
         raise ImageError(f"not a picture in a known format ({', '.join(FORMATS)}, DICOM)") from None
     except Image.DecompressionBombError:
         raise ImageError(f"larger than {MAX_PIXELS // 10**6} megapixels") from None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ImageError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -100,6 +84,12 @@ def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
             width, height = height, width
         ImageOps.exif_transpose(image, in_place=True)
         return Photograph(_rgb_bytes(image_array(image)), (height, width))
+
+
+def photograph_of(source: Path | np.ndarray, frame_size: int | None = None) -> Photograph:
+    if isinstance(source, Path):
+        return read_photograph(source, frame_size)
+    return photograph_from_array(source)
 
 
 def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
@@ -193,54 +183,3 @@ def _levels(path: Path) -> np.ndarray:
         if levels.ndim == 2
         else np.maximum(np.maximum(levels[..., 0], levels[..., 1]), levels[..., 2])
     )
-
-
-def walk(folder: Path) -> Iterator[Path]:
-    """Every file below a folder, in name order, except hidden and system files.
-
-    A subfolder that cannot be listed comes last, as itself, so that it does not vanish silently.
-    """
-
-    def shown(names: list[str]) -> list[str]:
-        return sorted(n for n in names if n[0] != "." and n.lower() not in _SYSTEM_NAMES)
-
-    seen = set()
-    unreadable: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=unreadable.append, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in seen:  # A link may lead back up the tree.
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = shown(folders)
-        yield from (Path(parent, name) for name in shown(files))
-    yield from (Path(error.filename) for error in unreadable)
-
-
-def bare_stem(path: Path) -> str:
-    """The file's name without its extension, or without both of `.ppm.gz`."""
-    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-
-
-def looks_like_picture(path: Path) -> bool:
-    """Whether the name, or failing that the content, is a picture's."""
-    if Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES or is_dicom(path):
-        return True
-    try:
-        with Image.open(path, formats=FORMATS):
-            return True
-    except Image.DecompressionBombError:
-        return True
-    except _DAMAGE:
-        return False
-
-
-def find_photographs(path: Path) -> list[Path]:
-    """The pictures below a folder. A path with none stands for itself, and fails alone."""
-    if not path.is_dir():
-        return [path]
-    files = list(walk(path))
-    pictures = [file for file in files if looks_like_picture(file) or file.is_dir()]
-    if others := sorted(set(files) - set(pictures)):
-        notice(f"{path}: passed over {len(others)} non-picture file(s), such as {others[0].name}.")
-    return pictures or [path]

@@ -120,9 +120,9 @@ class Table:
 
     @cached_property
     def _tops(self) -> list[tuple[str, list[Sequence[object]]]]:
-        if self.path.stat().st_size > MAX_TABLE_BYTES:
-            raise FundusError(f"{self.path} is larger than {MAX_TABLE_BYTES >> 20} MB.")
         try:
+            if self.path.stat().st_size > MAX_TABLE_BYTES:
+                raise FundusError(f"{self.path} is larger than {MAX_TABLE_BYTES >> 20} MB.")
             return [(name, list(islice(lines, _HEADER_WITHIN))) for name, lines in self._readings()]
         except (CalamineError, OSError, csv.Error) as error:
             raise FundusError(f"{self.path} cannot be read: {error}.") from None

@@ -7,7 +7,7 @@ import numpy as np
 
 from fundus_tf.data.datasets import Sample
 from fundus_tf.data.field import FieldOfView, Frame
-from fundus_tf.errors import FundusError
+from fundus_tf.errors import UnusableFile
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ def read_truth(sample: Sample, field: FieldOfView, observer: int = 1) -> Truth:
     vessels = sample.read_mask(sample.masks[observer], field.shape)
     inside = sample.read_mask(sample.field_mask, field.shape) if sample.field_mask else field.mask()
     if vessels[inside].sum() > inside.sum() / 2:
-        raise FundusError(
+        raise UnusableFile(
             f"{sample.masks[observer]} marks over half of the field of view. Vessels must be "
             "light on a dark ground."
         )

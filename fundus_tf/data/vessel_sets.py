@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fundus_tf.data.datasets import Layout, Sample
 from fundus_tf.data.digests import file_digest
+from fundus_tf.data.finding import bare_stem, looks_like_picture
 from fundus_tf.data.listing import Listing
-from fundus_tf.data.photographs import bare_stem, looks_like_picture
 from fundus_tf.errors import FundusError
 
 # Four folds of five, fixed by name so that a missing file moves no other to another fold.

@@ -166,12 +166,12 @@ class ClassScores(Scores):
             facts["source_only_accuracy"] = float(sum(commonest) / len(self.labels))
         return facts
 
-    def _ece_if_calibrated(self, draws: int = 200) -> float:
+    def _ece_if_calibrated(self) -> float:
         """The mean `ece` on this many images, if each answer were right as often as it says."""
         sure, random = self.probabilities.max(1), np.random.default_rng(0)
         once = np.ones((1, len(sure)))
         errors = [
-            calibration_error(once, random.random(len(sure)) < sure, sure) for _ in range(draws)
+            calibration_error(once, random.random(len(sure)) < sure, sure) for _ in range(200)
         ]
         return float(np.mean(errors))
 

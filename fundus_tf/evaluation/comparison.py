@@ -47,7 +47,7 @@ def compare(runs: Sequence[Path]) -> list[Compared]:
                 f"{runs[0]} and {run} were scored on different images or labels, so they cannot "
                 "be paired. Score both alike with `fundus-tf evaluate --out`, and compare those."
             )
-        figures = scores.figures(weights)
+        figures = baseline if scores is first else scores.figures(weights)
         differences = with_intervals({key: figures[key] - baseline[key] for key in figures})
         name = run.name if distinct else str(run)
         metrics, latency = with_intervals(figures), _milliseconds(folder / LATENCY)

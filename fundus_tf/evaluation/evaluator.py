@@ -15,7 +15,7 @@ from fundus_tf.data.classes import spelled_as
 from fundus_tf.data.datasets import OWN, Sample
 from fundus_tf.data.splits import labelled
 from fundus_tf.data.targets import VESSELS
-from fundus_tf.errors import FundusError
+from fundus_tf.errors import FundusError, UnusableFile
 from fundus_tf.evaluation.class_metrics import score_answer
 from fundus_tf.evaluation.report import LATENCY, Report, make_report, replacing
 from fundus_tf.evaluation.scores import Scores
@@ -79,10 +79,7 @@ def evaluate_samples(
     description = predictor.description
 
     def score(sample: Sample) -> Scores | str:
-        try:
-            frame = frame_of(sample.image, description.frame_size)
-        except FundusError as error:
-            return str(error)
+        frame = frame_of(sample.image, description.frame_size)
         if refusal := predictor.refusal(frame):
             return f"{sample.image}: {refusal}"
         found = predictor.answer(frame)
@@ -108,9 +105,16 @@ def report_on(
     out: Path | None,
 ) -> Report:
     """`score` returns the reason for a photograph that it cannot score, and the rest go on."""
+
+    def score_or_reason(sample: Sample) -> Scores | str:
+        try:
+            return score(sample)
+        except UnusableFile as error:
+            return str(error)
+
     parts, failed = [], []
     with progress_bar("Scoring", len(samples)) as advance:
-        for sample, part in zip(samples, map_ahead(score, samples), strict=True):
+        for sample, part in zip(samples, map_ahead(score_or_reason, samples), strict=True):
             if isinstance(part, str):
                 notice(part)
                 failed.append(f"{sample.dataset}/{sample.name}")

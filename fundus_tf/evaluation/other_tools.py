@@ -12,9 +12,10 @@ from fundus_tf.data.cache import read_frame
 from fundus_tf.data.catalogue import list_data, read_datasets, recognise
 from fundus_tf.data.classes import find_classes, spelled_as
 from fundus_tf.data.datasets import Sample, naming
+from fundus_tf.data.finding import bare_stem
 from fundus_tf.data.listing import Listing
 from fundus_tf.data.namesakes import Namesakes, folded
-from fundus_tf.data.photographs import bare_stem, read_map
+from fundus_tf.data.photographs import read_map
 from fundus_tf.data.splits import SplitRule
 from fundus_tf.data.tables import Row, column_key
 from fundus_tf.data.targets import CLASSES, VESSELS
@@ -110,11 +111,9 @@ def _vessels(
     def score(sample: Sample) -> Scores | str:
         if not (paths := answers.of(sample)):
             return f"{sample.image}: no prediction of this name."
-        try:
-            field = read_frame(sample.image, 256).field
-            mask, probability = (_map(sample, path, field.shape) for path in paths)
-        except FundusError as error:
-            return str(error)
+        field = read_frame(sample.image, 256).field
+        maps = {path: _map(sample, path, field.shape) for path in set(paths)}
+        mask, probability = (maps[path] for path in paths)
         return score_vessels(sample, field, probability, mask > 0.5, observer, out)
 
     protocol = {"task": VESSELS, "split": name, "observer": observer, "parameters": None}

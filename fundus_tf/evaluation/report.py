@@ -54,7 +54,13 @@ def _summary(scores: Scores) -> Report:
 def pool(folds: Sequence[Path], out: Path) -> None:
     """Writes one evaluation of all folds' images, each as scored by its own fold's model."""
     reports, scores = zip(*map(read_evaluation, folds), strict=True)
-    protocol = {key: reports[0][key] for key in ("split", "observer", "parameters")}
+    protocol = {
+        key: reports[0][key]
+        for key in ("task", "split", "observer", "parameters")
+        if key in reports[0]
+    }
+    if failed := [name for report in reports for name in report.get("failed", ())]:
+        protocol["failed"] = failed
     make_report(Scores.joined(scores), protocol | {"folds": len(folds)}, out)
 
 

@@ -27,12 +27,8 @@ _CODE_CARRIERS = {
 }
 
 
-def load_keras_file(path: Path, stride: int | None, head: str | None = None) -> Predictor:
-    """`head` picks one of a file's several heads. A file with only one ignores it."""
-    return predictor_of(open_model(path), path, stride, head)
-
-
 def predictor_of(model: keras.Model, path: Path, stride: int | None, head: str | None) -> Predictor:
+    """`head` picks one of a file's several heads. A file with only one ignores it."""
     if isinstance(model.output, dict):
         if head not in model.output:
             raise FundusError(

@@ -7,7 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fundus_tf.data.photographs import Photograph, find_photographs
+from fundus_tf.data.finding import find_photographs
+from fundus_tf.data.photographs import Photograph
 from fundus_tf.errors import FundusError
 from fundus_tf.files import path_cell, write_csv
 from fundus_tf.inference.classes import Classes

@@ -13,12 +13,11 @@ from PIL import Image, ImageOps
 from fundus_tf.assets import SAMPLE
 from fundus_tf.data.cache import read_frame
 from fundus_tf.data.field import Frame
+from fundus_tf.data.finding import find_photographs
 from fundus_tf.data.photographs import (
     Photograph,
-    find_photographs,
     image_array,
-    photograph_from_array,
-    read_photograph,
+    photograph_of,
 )
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError, ImageError
@@ -128,9 +127,7 @@ class Predictor:
         size = self.description.frame_size
         path = source if isinstance(source, Path) else None
         try:
-            photograph = (
-                read_photograph(path, size) if path else photograph_from_array(np.asarray(source))
-            )
+            photograph = photograph_of(source, size)
         except ImageError as error:
             return Prediction(path, "error", str(error)), None
         frame = frame_photograph(photograph, size)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from fundus_tf.data.photographs import bare_stem
+from fundus_tf.data.finding import bare_stem
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json
 

@@ -21,22 +21,16 @@ SCREENING_FILE = Path("assets.extra", "screening.json")
 _SCREENER, _HEADS = "screening.keras", ("quality", "dr", "disease")
 
 
-def load(
-    weights: Weights = "vessels", stride: int | None = None, head: str | None = None
-) -> Predictor:
-    """
-    Args:
-        stride: Overrides the model's own way: patches that far apart, or whole images if 0.
-        head: The one to take, if `weights` has several and does not name one.
-    """
+def load(weights: Weights = "vessels", stride: int | None = None) -> Predictor:
+    """`stride` overrides the model's own way: patches that far apart, or whole images if 0."""
     path = locate(weights)
     if (path / SCREENING_FILE).exists():
         raise FundusError(f"{path} is a whole screening, for TF Serving. Here, use `screen`.")
     runtime.start()
     if path.is_file():
-        from fundus_tf.inference.keras_file import load_keras_file
+        from fundus_tf.inference.keras_file import open_model, predictor_of
 
-        return load_keras_file(path, stride, bundled_head(weights) or head)
+        return predictor_of(open_model(path), path, stride, bundled_head(weights))
     if stride is not None:
         raise FundusError("A SavedModel's stride is fixed. Use its run folder or .keras file.")
     from fundus_tf.inference.saved_model import load_saved_model

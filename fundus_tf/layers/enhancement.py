@@ -71,7 +71,7 @@ class Clahe(Configured):
 
         def along_row(row: np.ndarray) -> Tensor:
             start = level + row[:, None]
-            first, second = _look_up(tables, start + left), _look_up(tables, start + right)
+            first, second = (ops.take(tables, start + side, axis=0) for side in (left, right))
             return first + (second - first) * across
 
         upper, lower = along_row(above), along_row(below)
@@ -94,10 +94,6 @@ class Clahe(Configured):
         extra = ops.logical_and(level % spacing == 0, level // spacing < rest)
         cumulative = ops.cumsum(clipped + excess // LEVELS + ops.cast(extra, "int32"), axis=1)
         return ops.reshape(ops.round(ops.cast(cumulative, "float32") * (255.0 / area)), (-1,))
-
-
-def _look_up(table: Tensor, index: Tensor) -> Tensor:
-    return ops.take(table, index, axis=0)
 
 
 @serializable

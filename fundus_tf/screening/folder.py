@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import filelock
 
-from fundus_tf.data.photographs import find_photographs
+from fundus_tf.data.finding import find_photographs
 from fundus_tf.errors import FundusError
 from fundus_tf.files import path_cell, remove_drafts
 from fundus_tf.inference.pictures import write_picture

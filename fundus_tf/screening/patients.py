@@ -9,7 +9,7 @@ from pathlib import Path, PurePath, PureWindowsPath
 
 from fundus_tf.data import columns
 from fundus_tf.data.listing import is_table
-from fundus_tf.data.namesakes import folded, name_stem, stem_of
+from fundus_tf.data.namesakes import folded, name_stem, shared_depth, stem_of
 from fundus_tf.data.tables import Row, Table
 from fundus_tf.errors import FundusError
 from fundus_tf.files import path_cell, write_csv
@@ -90,7 +90,7 @@ def _photographs_of(
                 endings[parts[-length:]].append(image)
     names = [PureWindowsPath(row.first_of(columns.IMAGE)) for row in rows]
     # Full paths may be another machine's, so the folders that they all share do not count.
-    shared = len(os.path.commonprefix([_parts(name)[:-1] for name in names if name.root]))
+    shared = shared_depth(_parts(name)[:-1] for name in names if name.root)
     is_nested = any(len(name.parts) > shared + 1 for name in names if name.root)
     for row, name in zip(rows, names, strict=True):
         found = endings.get(_parts(name)[shared - (not is_nested) if name.root else 0 :], [])

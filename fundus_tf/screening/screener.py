@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import tensorflow as tf
 
-from fundus_tf.data.photographs import photograph_from_array, read_photograph
+from fundus_tf.data.photographs import photograph_of
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import ImageError
 from fundus_tf.files import path_cell
@@ -66,11 +66,7 @@ class Screener:
     def _examine(self, source: Path | np.ndarray, graph: Any) -> tuple[Findings, dict[str, Any]]:
         image = path_cell(source) if isinstance(source, Path) else ""
         try:
-            photograph = (
-                read_photograph(source, self.panel.frame_size)
-                if isinstance(source, Path)
-                else photograph_from_array(source)
-            )
+            photograph = photograph_of(source, self.panel.frame_size)
         except ImageError as error:
             return Findings(image, "error", str(error)), {}
         row = graph(photograph.pixels, np.array(photograph.shape, "int32"))

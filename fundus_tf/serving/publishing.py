@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from fundus_tf.data.photographs import find_photographs
+from fundus_tf.data.finding import find_photographs
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.weights import Weights, load, model_card
 from fundus_tf.progress import notice

@@ -1,32 +1,33 @@
 """Classification for the trainer: frames stream from the cache, and are augmented in the model."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import keras
 import numpy as np
-from scipy.special import softmax
 
 from fundus_tf import layers
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.datasets import Sample
 from fundus_tf.data.pipeline import Batch, balanced, batch_indices
 from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
-from fundus_tf.description import Description
+from fundus_tf.data.targets import CLASSES
 from fundus_tf.errors import FundusError
-from fundus_tf.evaluation.calibration import calibrate, referral_threshold
-from fundus_tf.evaluation.class_metrics import ClassScores
 from fundus_tf.layers.base import Tensor
 from fundus_tf.models import classifier
 from fundus_tf.models.classifier import Classifier, Outputs
 from fundus_tf.progress import notice
+from fundus_tf.training.class_steps import (
+    MONITOR,
+    Samples,
+    answers,
+    augmented,
+    blank_description,
+    calibrated_answer,
+    frames_of,
+    validation_figures,
+)
 from fundus_tf.training.earlier_weights import start_from
 from fundus_tf.training.settings import ClassSettings
-
-Samples = Sequence[Sample]
 
 
 class ClassTask:
@@ -36,7 +37,7 @@ class ClassTask:
         build: Takes the number of classes.
     """
 
-    monitor = "log_likelihood"
+    monitor = MONITOR
     # Whether `final_network` fits a head of its own on the backbone.
     refits_head = False
 
@@ -106,60 +107,7 @@ class ClassTask:
         s = self.settings
         model = classifier.logit_model(self.enhance, self.final_network(), s.test_flips)
         logits, labels = answers(model, self.validation, s), self.labels(self.validation)
-        scale, offsets = calibrate(logits, labels)
-        p = softmax(scale * logits + offsets, axis=1)
-        description = described(s, s.target, self.classes, split, self.validation, p, labels)
-        return keras.Model(
-            model.input, classifier.answer(model.output, scale, offsets, description)
-        )
-
-
-def augmented(frames: Tensor, enhance: keras.Layer, s: ClassSettings) -> Tensor:
-    images = layers.RandomColour(s.colour)(keras.ops.cast(frames, "float32"))
-    fill = getattr(enhance, "surround", 0.0)
-    return layers.RandomView(s.flip, s.rotation, s.zoom, fill)(enhance(images))
-
-
-def frames_of(samples: Samples, size: int) -> np.ndarray:
-    return np.stack([cached_frame(sample.image, size).pixels for sample in samples])
-
-
-def answers(model: keras.Model, samples: Samples, s: ClassSettings) -> Any:
-    """The model's output, or its named outputs, with a row for each sample."""
-    starts = range(0, len(samples), s.batch_size)
-    batches = (frames_of(samples[start : start + s.batch_size], s.frame_size) for start in starts)
-    parts = [model.predict_on_batch(frames.astype("float32")) for frames in batches]
-    return keras.tree.map_structure(lambda *rows: np.concatenate(rows), *parts)
-
-
-def validation_figures(
-    logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]
-) -> dict[str, float]:
-    scale, offsets = calibrate(logits, labels)
-    p = softmax(scale * logits + offsets, axis=1)
-    unnamed = np.zeros(len(labels))
-    scores = ClassScores(unnamed, unnamed, unnamed, labels, p, np.array(classes))
-    figures = scores.figures(np.ones((1, len(labels))))
-    likelihood = float(np.mean(np.log(p[np.arange(len(labels)), labels] + 1e-12)))
-    return {ClassTask.monitor: likelihood} | {n: float(figures[n][0]) for n in scores.headline[:2]}
-
-
-def described(
-    s: ClassSettings,
-    target: str,
-    classes: tuple[str, ...],
-    split: SplitRule,
-    validation: Samples,
-    probabilities: np.ndarray,
-    labels: np.ndarray,
-) -> Description:
-    """`probabilities` and `labels` are those of the validation photographs that have a label."""
-    grey = np.mean([cached_frame(x.image, s.frame_size).is_grey for x in validation])
-    description = Description(
-        target, s.frame_size, classes, split=split, needs_colour=bool(grey < 0.1)
-    )
-    if classes != CLASSES["dr"] or labels.max() < REFERABLE_GRADE:
-        return description
-    ill = probabilities[labels >= REFERABLE_GRADE, REFERABLE_GRADE:].sum(axis=1)
-    threshold = referral_threshold(ill, s.sensitivity)
-    return replace(description, referral_threshold=threshold, referral_sensitivity=s.sensitivity)
+        blank = blank_description(s, split, self.validation)
+        about = replace(blank, task=s.target, classes=self.classes)
+        answer = calibrated_answer(model.output, logits, labels, about, s.sensitivity)
+        return keras.Model(model.input, answer)

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import keras
 import numpy as np
-from scipy.special import softmax
 
 from fundus_tf import layers
 from fundus_tf.data.cache import cached_frame
@@ -20,11 +20,13 @@ from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.calibration import calibrate
 from fundus_tf.models import classifier
-from fundus_tf.training.class_task import (
+from fundus_tf.training.class_steps import (
+    MONITOR,
     Samples,
     answers,
     augmented,
-    described,
+    blank_description,
+    calibrated_answer,
     validation_figures,
 )
 from fundus_tf.training.earlier_weights import start_from
@@ -55,7 +57,7 @@ class JointTask:
         build: Takes each head's questions, and returns a network like `models.screener`.
     """
 
-    monitor = "log_likelihood"
+    monitor = MONITOR
 
     def __init__(self, settings: JointSettings, build: Callable[[Heads], keras.Model]) -> None:
         self.settings, self.build = settings, build
@@ -153,18 +155,15 @@ class JointTask:
                 self.outputs[f"logits_{IS_FUNDUS}"], 1.0, (0.0, 0.0), check
             )
         }
-        for target, all_logits in self._validation_logits().items():
-            logits, labels = self._labelled(all_logits, target)
-            scale, offsets = calibrate(logits, labels)
+        blank = blank_description(self.settings, split, self.validation)
+        for target, logits in self._validation_logits().items():
+            output, known = self.outputs[f"logits_{target}"], self._labelled(logits, target)
+            about = replace(blank, task=target, classes=CLASSES[target])
             if target == "quality":
-                offsets = [-scale * self._gate(all_logits[:, 0] - all_logits[:, 1]), 0.0]
-            p = softmax(scale * logits + offsets, axis=1)
-            description = described(
-                self.settings, target, CLASSES[target], split, self.validation, p, labels
-            )
-            heads[target] = classifier.answer(
-                self.outputs[f"logits_{target}"], scale, offsets, description
-            )
+                scale, gate = calibrate(*known)[0], self._gate(logits[:, 0] - logits[:, 1])
+                heads[target] = classifier.answer(output, scale, (-scale * gate, 0.0), about)
+            else:
+                heads[target] = calibrated_answer(output, *known, about, self.settings.sensitivity)
         # With the maps at hand, a heat map needs no second pass through the trunk.
         return keras.Model(self.logit_model.input, heads | {"maps": self.outputs["maps"]})
 

@@ -65,11 +65,10 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
         [
             name,
             *(str(sizes[name, split]) for split in ("train", "validation", "test")),
-            layout.credit,
-            layout.terms,
+            LAYOUTS[name].credit,
+            LAYOUTS[name].terms,
         ]
         for name in record["datasets"]
-        if (layout := LAYOUTS[name])
     ]
     heading = "Set" if len(parts) == 1 else "Set (in each fold)"
     command = [

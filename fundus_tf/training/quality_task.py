@@ -12,7 +12,8 @@ from fundus_tf.errors import FundusError
 from fundus_tf.models import quality
 from fundus_tf.models.backbones import BACKBONE
 from fundus_tf.progress import notice
-from fundus_tf.training.class_task import ClassTask, Samples, answers
+from fundus_tf.training.class_steps import Samples, answers
+from fundus_tf.training.class_task import ClassTask
 from fundus_tf.training.settings import QualitySettings
 
 _PENALTIES, _GAMMAS = (0.1, 1.0, 10.0, 100.0), (0.1, 0.5, 2.0)

@@ -3,67 +3,28 @@
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fundus_tf import runtime
-from fundus_tf.data.audit import Audit, shortcuts
-from fundus_tf.data.cache import cached_frame
+from fundus_tf.data.audit import shortcuts
 from fundus_tf.data.catalogue import instructions, read_datasets
 from fundus_tf.data.classes import find_classes, spelled_as
 from fundus_tf.data.datasets import Sample, fingerprint
-from fundus_tf.data.splits import SplitRule, labelled
+from fundus_tf.data.splits import SplitRule
 from fundus_tf.data.targets import CLASSES, VESSELS
 from fundus_tf.errors import FundusError
-from fundus_tf.evaluation import evaluator
 from fundus_tf.evaluation.report import pool
-from fundus_tf.files import read_csv, write_csv, write_text, written_aside
-from fundus_tf.inference.weights import load
+from fundus_tf.files import write_csv, write_text, written_aside
 from fundus_tf.progress import notice
 from fundus_tf.training.cluster import cluster
+from fundus_tf.training.finishing import finish
+from fundus_tf.training.job import Job, devices
 from fundus_tf.training.model_card import model_card
 from fundus_tf.training.recipe import Recipe, Task
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import ClassSettings, JointSettings, Settings
-
-
-@dataclass(frozen=True)
-class _Job:
-    recipe: Recipe
-    preset: str
-    changes: Mapping[str, object]
-    settings: Settings
-    samples: Sequence[Sample]
-    rule: SplitRule
-    fingerprint: str
-
-    def labelled(self, samples: Sequence[Sample], split: str) -> list[Sample]:
-        if len(self.settings.targets) > 1:  # Each was read for having one of them.
-            return [sample for sample in samples if split in (sample.split, "all")]
-        return labelled(samples, split, 1, self.settings.target)
-
-    def identity(self) -> dict[str, Any]:
-        return {
-            "recipe": self.recipe.name,
-            "settings": asdict(self.settings),
-            "fold": self.rule.fold,
-            "data_fingerprint": self.fingerprint,
-        }
-
-    def details(self) -> dict[str, Any]:
-        return {
-            "preset": self.preset,
-            "changed": list(self.changes),
-            "datasets": self.rule.datasets,
-            "device": _devices(),
-        }
-
-
-def _devices() -> str:
-    replicas = cluster().replicas
-    return f"{replicas} x {runtime.device_name()}" if replicas > 1 else runtime.device_name()
 
 
 def train(
@@ -82,14 +43,14 @@ def train(
         settings = _with_classes(settings, samples)
         samples = spelled_as(settings.classes or (), samples, settings.target)
     rule = SplitRule(validation=settings.validation, seed=settings.split_seed).trained_on(samples)
-    job = _Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples))
+    job = Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples))
     run = RunFolder(out or Path("runs", f"{recipe.name}-{preset}"))
-    if _is_finished(job, run):
+    if job.is_finished(run):
         notice(f"{run.path} is finished already, and is left as it is.")
     elif folds := sorted({sample.fold for sample in samples if sample.fold}):
         _cross_validate(job, folds, run)
     else:
-        _train_one(job, run)
+        finish(job, run, _fit_model(job, run))
     return run
 
 
@@ -102,15 +63,7 @@ def _with_classes(settings: ClassSettings, samples: Sequence[Sample]) -> ClassSe
     return replace(settings, classes=classes, ordinal=ordinal)
 
 
-def _is_finished(job: _Job, run: RunFolder) -> bool:
-    return bool(cluster().chiefs(cluster().is_chief and run.is_finished(job.identity())))
-
-
-def _claimed(job: _Job, run: RunFolder) -> AbstractContextManager[None]:
-    return run.claimed(job.identity(), job.details()) if cluster().is_chief else nullcontext()
-
-
-def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
+def _cross_validate(job: Job, folds: Sequence[int], run: RunFolder) -> None:
     if len(job.rule.datasets) > 1:
         raise FundusError(
             "A cross-validated set has no fixed test split, so it cannot be trained on together "
@@ -118,12 +71,12 @@ def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
         )
     _audited(replace(job, rule=replace(job.rule, fold=folds[0])))
     parts = [RunFolder(run.path / f"fold-{fold}") for fold in folds]
-    with _claimed(job, run):
+    with job.claimed(run):
         for fold, part in zip(folds, parts, strict=True):
             fold_job = replace(job, rule=replace(job.rule, fold=fold))
-            if not _is_finished(fold_job, part):
+            if not fold_job.is_finished(part):
                 notice(f"Fold {fold} of {len(folds)}.")
-                _train_one(fold_job, part)
+                finish(fold_job, part, _fit_model(fold_job, part))
         if not cluster().is_chief:
             return
         pool([part.evaluation for part in parts], run.evaluation)
@@ -131,12 +84,12 @@ def _cross_validate(job: _Job, folds: Sequence[int], run: RunFolder) -> None:
             write_text(run.card, model_card(job.recipe, run, parts))
 
 
-def _audited(job: _Job) -> tuple[Task, list[Sample]]:
+def _audited(job: Job) -> tuple[Task, list[Sample]]:
     """Builds the task and reads every file, so that a wrong call leaves no run folder behind."""
     samples = job.rule.apply(job.samples)
     _require_labels(job, samples)
     task = _built_task(job.recipe, job.settings)
-    audit = Audit.of(samples, job.settings.frame_size)
+    audit = job.audit()
     # A vessel set is small, and each of its masks is hours of work: mend it, do not skip it.
     if job.settings.target == VESSELS and audit.unreadable:
         raise FundusError(next(iter(audit.unreadable.values())))
@@ -157,7 +110,7 @@ def _built_task(recipe: Recipe, settings: Settings) -> Task:
         return recipe.task(settings)
 
 
-def _require_labels(job: _Job, samples: Sequence[Sample]) -> None:
+def _require_labels(job: Job, samples: Sequence[Sample]) -> None:
     job.labelled(samples, "all")
     splits = [{s.dataset for s in job.labelled(samples, name)} for name in ("train", "validation")]
     if unusable := sorted(set(job.rule.datasets) - set.intersection(*splits)):
@@ -190,7 +143,7 @@ def _check_saving(task: Task, rule: SplitRule) -> None:
         open_model(Path(folder, "model.keras"))
 
 
-def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
+def _fit_model(job: Job, run: RunFolder) -> list[Sample]:
     """Leaves `model.keras` in the run, and returns the samples as they were split."""
     task, samples = _audited(job)
     if cluster().chiefs(run.model.exists()):
@@ -198,7 +151,7 @@ def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
     if stage := job.recipe.first_stage(job.settings):
         recipe = replace(job.recipe, task=stage.task, first_stage=lambda settings: None)
         first = replace(job, recipe=recipe, preset="first stage", settings=stage.settings)
-        with _claimed(job, run):
+        with job.claimed(run):
             _fit_model(first, run.first_stage)
         cluster().chiefs(0)  # The other machines wait until it is written.
         settings = job.settings.changed({stage.setting: str(run.first_stage.model)})
@@ -211,66 +164,20 @@ def _fit_model(job: _Job, run: RunFolder) -> list[Sample]:
 
     from fundus_tf.training.trainer import fit
 
-    with _claimed(job, run):
+    with job.claimed(run):
         if not cluster().is_chief:
             fit(task, job.settings, run)
         elif not run.model.exists():
             columns = ("dataset", "name", "patient", "split")
             write_csv(run.splits, ({c: getattr(sample, c) for c in columns} for sample in samples))
             notice(
-                f"Training {job.recipe.name} ({job.preset}) on {_devices()} with "
+                f"Training {job.recipe.name} ({job.preset}) on {devices()} with "
                 f"{len(training)} photographs, validating on {len(validation)}."
             )
-            if (before := run.read_record()["device"]) != _devices():
+            if (before := run.read_record()["device"]) != devices():
                 notice(f"This run began on {before}, so it will not end as an unbroken one would.")
             fit(task, job.settings, run)
             with written_aside(run.model, durable=True) as draft:
                 task.finish(job.rule).save(draft)
             run.checkpoint.unlink(missing_ok=True)
     return samples
-
-
-def _train_one(job: _Job, run: RunFolder) -> None:
-    samples = _fit_model(job, run)
-    if not cluster().is_chief:
-        return
-    if len(job.settings.targets) == 1:
-        _score_and_export(job, run, samples, job.settings.target)
-        return
-    heads = [RunFolder(run.path / target) for target in job.settings.targets]
-    with _claimed(job, run):
-        for target, head in zip(job.settings.targets, heads, strict=True):
-            _part_with_head(job, run, head, target)
-            _score_and_export(job, head, [s for s in samples if s.has_label(target)], target)
-        if all(head.card.exists() for head in heads):
-            write_text(run.card, "\n".join(head.card.read_text("utf-8") for head in heads))
-
-
-def _part_with_head(job: _Job, run: RunFolder, head: RunFolder, target: str) -> None:
-    """Each head becomes a run of its own, so that every command takes it."""
-    with _claimed(job, head):
-        write_csv(head.splits, read_csv(run.splits))
-        write_csv(head.history, read_csv(run.history))
-        with written_aside(head.model, durable=True) as draft:
-            load(run.model, head=target).model.save(draft)
-
-
-def _score_and_export(job: _Job, run: RunFolder, samples: Sequence[Sample], target: str) -> None:
-    split, scored = evaluator.choose_split(samples, None, 1, target)
-    import keras
-
-    with _claimed(job, run):
-        run.checkpoint.unlink(missing_ok=True)
-        predictor = load(run.model)
-        if not run.evaluation.exists():
-            with written_aside(run.evaluation) as draft:
-                evaluator.evaluate_samples(predictor, scored, split, 1, draft, cached_frame)
-        if keras.backend.backend() != "tensorflow":
-            notice("Run the same command on the TensorFlow backend to export and finish the run.")
-            return
-        from fundus_tf.serving.export import export
-
-        card = model_card(job.recipe, run, [run])
-        if not (run.saved_model / "1").exists():
-            export(predictor, run.saved_model, card, [job.labelled(samples, "validation")[0].image])
-        write_text(run.card, card)

@@ -6,6 +6,7 @@ import math
 import types
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from fundus_tf.data.targets import CLASSES, VESSELS
@@ -72,7 +73,7 @@ class Settings:
                 raise FundusError(f"There is no setting {name!r}. {hint}")
             try:
                 parsed[name] = _parse(
-                    value if isinstance(value, str) else json.dumps(value), kinds[name]
+                    str(value) if isinstance(value, str | Path) else json.dumps(value), kinds[name]
                 )
             except (KeyError, TypeError, ValueError):
                 raise FundusError(
@@ -101,7 +102,7 @@ def _parse(text: str, kind: Any) -> Any:
 def _parts(text: str) -> list[str]:
     if text.startswith('["'):  # A list of names, which may hold commas themselves.
         return json.loads(text)
-    return (text[1:-1] if text[:1] in "([" else text).strip(",").split(",")
+    return (text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text).strip(",").split(",")
 
 
 def _describe(kind: Any) -> str:

@@ -1,0 +1,72 @@
+"""The steps that all classification tasks share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+from scipy.special import softmax
+
+from fundus_tf import layers
+from fundus_tf.data.cache import cached_frame
+from fundus_tf.data.datasets import Sample
+from fundus_tf.data.splits import SplitRule
+from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
+from fundus_tf.description import Description
+from fundus_tf.evaluation.calibration import calibrate, referral_threshold
+from fundus_tf.evaluation.class_metrics import ClassScores
+from fundus_tf.layers.base import Tensor
+from fundus_tf.models import classifier
+from fundus_tf.training.settings import ClassSettings
+
+Samples = Sequence[Sample]
+MONITOR = "log_likelihood"
+
+
+def augmented(frames: Tensor, enhance: keras.Layer, s: ClassSettings) -> Tensor:
+    images = layers.RandomColour(s.colour)(keras.ops.cast(frames, "float32"))
+    fill = getattr(enhance, "surround", 0.0)
+    return layers.RandomView(s.flip, s.rotation, s.zoom, fill)(enhance(images))
+
+
+def frames_of(samples: Samples, size: int) -> np.ndarray:
+    return np.stack([cached_frame(sample.image, size).pixels for sample in samples])
+
+
+def answers(model: keras.Model, samples: Samples, s: ClassSettings) -> Any:
+    """The model's output, or its named outputs, with a row for each sample."""
+    starts = range(0, len(samples), s.batch_size)
+    batches = (frames_of(samples[start : start + s.batch_size], s.frame_size) for start in starts)
+    parts = [model.predict_on_batch(frames.astype("float32")) for frames in batches]
+    return keras.tree.map_structure(lambda *rows: np.concatenate(rows), *parts)
+
+
+def validation_figures(
+    logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]
+) -> dict[str, float]:
+    scale, offsets = calibrate(logits, labels)
+    p = softmax(scale * logits + offsets, axis=1)
+    unnamed = np.zeros(len(labels))
+    scores = ClassScores(unnamed, unnamed, unnamed, labels, p, np.array(classes))
+    figures = scores.figures(np.ones((1, len(labels))))
+    likelihood = float(np.mean(np.log(p[np.arange(len(labels)), labels] + 1e-12)))
+    return {MONITOR: likelihood} | {n: float(figures[n][0]) for n in scores.headline[:2]}
+
+
+def blank_description(s: ClassSettings, split: SplitRule, validation: Samples) -> Description:
+    """What does not depend on the question."""
+    grey = np.mean([cached_frame(x.image, s.frame_size).is_grey for x in validation])
+    return Description("", s.frame_size, (), split=split, needs_colour=bool(grey < 0.1))
+
+
+def calibrated_answer(
+    output: Tensor, logits: np.ndarray, labels: np.ndarray, about: Description, sensitivity: float
+) -> Tensor:
+    """Fits `output` to its validation `logits`, and gives a grader its referral threshold."""
+    scale, offsets = calibrate(logits, labels)
+    if about.classes == CLASSES["dr"] and labels.max() >= REFERABLE_GRADE:
+        ill = softmax(scale * logits[labels >= REFERABLE_GRADE] + offsets, axis=1)
+        threshold = referral_threshold(ill[:, REFERABLE_GRADE:].sum(axis=1), sensitivity)
+        about = replace(about, referral_threshold=threshold, referral_sensitivity=sensitivity)
+    return classifier.answer(output, scale, offsets, about)

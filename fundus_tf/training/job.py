@@ -1,0 +1,66 @@
+"""What one run is asked to do: its recipe, settings and photographs."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from fundus_tf import runtime
+from fundus_tf.data.audit import Audit
+from fundus_tf.data.datasets import Sample
+from fundus_tf.data.splits import SplitRule, labelled
+from fundus_tf.training.cluster import cluster
+from fundus_tf.training.recipe import Recipe
+from fundus_tf.training.run_folder import RunFolder
+from fundus_tf.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    preset: str
+    changes: Mapping[str, object]
+    settings: Settings
+    samples: Sequence[Sample]
+    rule: SplitRule
+    fingerprint: str
+    audits: dict[int, Audit] = field(default_factory=dict)
+
+    def labelled(self, samples: Sequence[Sample], split: str) -> list[Sample]:
+        if len(self.settings.targets) > 1:  # Each was read for having one of them.
+            return [sample for sample in samples if split in (sample.split, "all")]
+        return labelled(samples, split, 1, self.settings.target)
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "recipe": self.recipe.name,
+            "settings": asdict(self.settings),
+            "fold": self.rule.fold,
+            "data_fingerprint": self.fingerprint,
+        }
+
+    def is_finished(self, run: RunFolder) -> bool:
+        return bool(cluster().chiefs(cluster().is_chief and run.is_finished(self.identity())))
+
+    def claimed(self, run: RunFolder) -> AbstractContextManager[None]:
+        return run.claimed(self.identity(), self.details()) if cluster().is_chief else nullcontext()
+
+    def audit(self) -> Audit:
+        """No split changes it, so a run's folds and stages share one for each frame size."""
+        size = self.settings.frame_size
+        if size not in self.audits:
+            self.audits[size] = Audit.of(self.samples, size)
+        return self.audits[size]
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "preset": self.preset,
+            "changed": list(self.changes),
+            "datasets": self.rule.datasets,
+            "device": devices(),
+        }
+
+
+def devices() -> str:
+    replicas = cluster().replicas
+    return f"{replicas} x {runtime.device_name()}" if replicas > 1 else runtime.device_name()
