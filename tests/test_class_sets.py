@@ -35,7 +35,7 @@ def test_idrid_tells_equal_names_apart_by_folder(tmp_path):
         touch(root, f"B/Images/{part} Set/IDRiD_001.jpg", f"C/Images/{part} Set/IDRiD_001.jpg")
         header = "Image name,Retinopathy grade,Risk of macular edema ,,"
         (root / f"B/{part} Labels.csv").write_text(f"{header}\r\nIDRiD_001,{grade},2,,\r\n,,,,")
-    test, train = read_datasets([root], target="dr")
+    test, train = read_datasets([root], (), "dr")
     assert (train.split, train.labels["dr"], test.split, test.labels["dr"]) == (
         "train",
         "3",
@@ -59,9 +59,9 @@ CLEAN = "image,level\n10_left,0\n10_right,2\n"
 def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, text):
     touch(tmp_path, "train/10_left.jpeg", "train/10_right.jpeg")
     (tmp_path / "trainLabels.csv").write_text(CLEAN)
-    clean = read_datasets([tmp_path], target="dr")
+    clean = read_datasets([tmp_path], (), "dr")
     (tmp_path / "trainLabels.csv").write_text(text, newline="")
-    assert read_datasets([tmp_path], target="dr") == clean
+    assert read_datasets([tmp_path], (), "dr") == clean
     assert [(s.patient, s.labels["dr"]) for s in clean] == [("10", "0"), ("10", "2")]
 
 
@@ -78,13 +78,13 @@ def test_a_bad_row_is_named(tmp_path, row, message):
     touch(tmp_path, "10_left.jpeg", "10_right.jpeg", "13_left.jpeg")
     (tmp_path / "trainLabels.csv").write_text(CLEAN + row)
     with pytest.raises(FundusError, match=message):
-        read_datasets([tmp_path], target="dr")
+        read_datasets([tmp_path], (), "dr")
 
 
 def test_missing_photographs_are_counted(tmp_path, capsys):
     (tmp_path / "trainLabels.csv").write_text(CLEAN)
     with pytest.raises(FundusError, match="none of their photographs"):
-        read_datasets([tmp_path], target="dr")
+        read_datasets([tmp_path], (), "dr")
     touch(tmp_path, "10_left.jpeg")
     assert list(labels(tmp_path, "dr")) == ["10_left"]
     assert "1 file(s) are missing" in capsys.readouterr().err
@@ -192,7 +192,7 @@ def test_no_patient_or_photograph_ends_on_two_sides(tmp_path, seed):
     ],
 )
 def test_real_sets_have_their_known_sizes(real_data, name, target, splits, classes):
-    samples = read_datasets([real_data / name], target=target)
+    samples = read_datasets([real_data / name], (), target)
     assert Counter(s.split for s in samples) == dict(zip(("train", "test"), splits, strict=True))
     assert Counter(s.labels[target] for s in samples) == classes
 

@@ -28,7 +28,7 @@ def value(run, name):
 def prepared(recipe, data, **changes):
     recipe = find_recipe(recipe)
     settings = recipe.settings("smoke", changes)
-    samples = SplitRule(("DeepDRiD",)).apply(read_datasets([data], target=settings.target))
+    samples = SplitRule(("DeepDRiD",)).apply(read_datasets([data], (), settings.target))
     task = recipe.task(settings)
     task.prepare(
         *(labelled(samples, split, 1, settings.target) for split in ("train", "validation"))

@@ -51,11 +51,12 @@ def test_only_an_evaluation_outside_a_run_is_replaced(run, drive, tmp_path):
         assert len(list((tmp_path / "out/errors").iterdir())) == images
 
 
-def test_inverted_labels_are_refused(run, drive, tmp_path):
+def test_inverted_labels_are_named_and_not_scored(run, drive, tmp_path, capsys):
     label = shutil.copytree(drive, tmp_path / "data") / "test/1st_manual/01_manual1.gif"
     save(label, ~read_mask(label))
-    with pytest.raises(FundusError, match="light on a dark ground"):
-        fundus_tf.evaluate(run, tmp_path / "data")
+    report = fundus_tf.evaluate(run, tmp_path / "data")
+    assert (report["n"], len(report["failed"])) == (2, 1)
+    assert "light on a dark ground" in capsys.readouterr().err
 
 
 def test_compare_pairs_its_differences(run, drive, tmp_path, cli):

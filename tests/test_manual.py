@@ -28,7 +28,9 @@ def calls(page):
         script = line
         if line.startswith("make "):
             dry = [*shlex.split(line, comments=True), "--dry-run", "--old-file=.venv/.installed"]
-            script = subprocess.run(dry, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+            script = subprocess.run(
+                dry, cwd=ROOT, capture_output=True, text=True, check=True
+            ).stdout
         for call in re.findall(r"fundus-tf ([^|;\n]*)", script.replace("\\\n", "")):
             yield shlex.split(call, comments=True)
 

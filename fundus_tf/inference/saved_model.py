@@ -44,7 +44,7 @@ def load_saved_model(folder: Path) -> Predictor:
         raise FundusError(f"{folder} is not a whole SavedModel from `fundus-tf export`.") from None
     return Predictor(
         description,
-        lambda frames: loaded.signatures["framed"](frames=tf.constant(frames))["probability"],
+        lambda frames: loaded.signatures["framed"](frames=tf.identity(frames))["probability"],
         parameters,
     )
 

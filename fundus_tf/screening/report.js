@@ -16,7 +16,7 @@ const text = (title, key, kind = "") => ({ title, kind, value: (row) => row[key]
 const number = (title, key, places) => ({ ...text(title, key, "number"), show: (x) => x.toFixed(places) });
 const priority = { title: "Priority", kind: "", value: (row) => ranks.indexOf(row.priority) };
 const finding = {
-  ...text("Disease, or why not assessed"),
+  ...text("Disease, or why not assessed", null, "finding"),
   value: (row) => (row.status === "ok" ? row.disease : `${STATUS_WORDS[row.status]}: ${row.detail}`),
 };
 const verdict = [number("DR grade", "dr_grade", 0), number("P(referable)", "p_referable", 3), finding];

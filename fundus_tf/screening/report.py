@@ -78,7 +78,7 @@ def write_report(
         none_found=none_found,
         grader=panel.description("dr"),
         threshold=panel.referral_threshold,
-        models={role: _name(weights) for role, weights in panel.weights.items()},
+        models={role: _name(weights) for role, weights in panel.weights.items() if weights != role},
     )
     write_text(out / REPORT, page)
 

@@ -23,7 +23,7 @@ from fundus_tf.screening.panel import Panel
 from fundus_tf.threads import map_ahead
 
 _RETAKE = "it needs a new photograph or a person's look"
-_UNREADABLE = f"too blurred, dark or washed out to read, as with a dense cataract: {_RETAKE}"
+_UNREADABLE = f"{_RETAKE}, since a dense cataract looks like a bad photograph"
 _GREY = f"it has no colour, which the models need, and may be no fundus: {_RETAKE}"
 Pictures = dict[str, np.ndarray]
 
