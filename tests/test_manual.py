@@ -47,7 +47,8 @@ def test_every_command_parses_and_names_real_settings(page):
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "assets/README.md"], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (target := page.parent / file if file else page).exists(), file
+        target = page.parent / file if file else page
+        assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import keras
+from keras import ops
 
 from fundus_tf import layers
 from fundus_tf.layers.base import Tensor
@@ -23,7 +24,7 @@ def screener(
     width: int = 128,
     dropout: float = 0.2,
 ) -> keras.Model:
-    """Its outputs are `maps`, and `logits_<question>` for each question.
+    """Its outputs are `maps`, `textures`, and `logits_<question>` for each question.
 
     Args:
         heads: For each head, the questions that it answers and their numbers of classes.
@@ -45,4 +46,6 @@ def screener(
     for questions in heads.values():
         hidden = _head(features, width, dropout)
         outputs |= {f"logits_{q}": class_layer(n, q)(hidden) for q, n in questions.items()}
+    textures = [pool(x, axis=(1, 2)) for x in (fine, middle) for pool in (ops.mean, ops.std)]
+    outputs["textures"] = keras.layers.Concatenate()(textures)
     return keras.Model(image, outputs, name=NETWORK)

@@ -19,6 +19,7 @@ from fundus_tf.data.targets import CLASSES, FUNDUS_CLASSES, IS_FUNDUS
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.calibration import calibrate
+from fundus_tf.layers.base import Tensor
 from fundus_tf.models import classifier
 from fundus_tf.training.class_steps import (
     MONITOR,
@@ -37,6 +38,7 @@ from fundus_tf.training.partial_labels import (
     Possible,
     possible_classes,
 )
+from fundus_tf.training.quality_gate import gate, quality_layer
 from fundus_tf.training.settings import JointSettings
 
 Heads = Mapping[str, Mapping[str, int]]
@@ -129,49 +131,46 @@ class JointTask:
             return spoiled(frame, random), {IS_FUNDUS: ("fundus",), READABLE: ("poor",)}
         return frame, possible_classes(sample) | {IS_FUNDUS: ("fundus",)}
 
-    def _validation_logits(self) -> dict[str, np.ndarray]:
-        return answers(self.logit_model, self.validation, self.settings)
-
     def _labelled(self, logits: np.ndarray, target: str) -> tuple[np.ndarray, np.ndarray]:
         has = [target in sample.labels for sample in self.validation]
         labels = [x.labels[target] for x in self.validation if target in x.labels]
         return logits[has], np.array([CLASSES[target].index(label) for label in labels])
 
     def validate(self) -> dict[str, float]:
+        logits = answers(self.logit_model, self.validation, self.settings)
         figures = {
             f"{target}_{name}": value
-            for target, logits in self._validation_logits().items()
+            for target in self.settings.targets
             for name, value in validation_figures(
-                *self._labelled(logits, target), CLASSES[target]
+                *self._labelled(logits[target], target), CLASSES[target]
             ).items()
         }
-        total = sum(figures.pop(f"{target}_{self.monitor}") for target in self.settings.targets)
-        return {self.monitor: total, **figures}
+        each = {target: figures.pop(f"{target}_{MONITOR}") for target in self.settings.targets}
+        # Quality is fitted again afterwards, so it has no say in which weights are kept.
+        return {MONITOR: each["dr"] + each["disease"], **figures}
 
     def finish(self, split: SplitRule) -> keras.Model:
-        check = Description(IS_FUNDUS, self.settings.frame_size, FUNDUS_CLASSES)
-        heads = {
-            IS_FUNDUS: classifier.answer(
-                self.outputs[f"logits_{IS_FUNDUS}"], 1.0, (0.0, 0.0), check
-            )
-        }
-        blank = blank_description(self.settings, split, self.validation)
-        for target, logits in self._validation_logits().items():
-            output, known = self.outputs[f"logits_{target}"], self._labelled(logits, target)
+        s, frames = self.settings, self.logit_model.input
+        outputs = dict(self.logit_model.output) | {"quality": self._quality_logits()}
+        check = Description(IS_FUNDUS, s.frame_size, FUNDUS_CLASSES)
+        is_fundus = self.outputs[f"logits_{IS_FUNDUS}"]
+        heads = {IS_FUNDUS: classifier.answer(is_fundus, 1.0, (0.0, 0.0), check)}
+        blank = blank_description(s, split, self.validation)
+        for target, logits in answers(keras.Model(frames, outputs), self.validation, s).items():
+            known = self._labelled(logits, target)
             about = replace(blank, task=target, classes=CLASSES[target])
             if target == "quality":
-                scale, gate = calibrate(*known)[0], self._gate(logits[:, 0] - logits[:, 1])
-                heads[target] = classifier.answer(output, scale, (-scale * gate, 0.0), about)
+                scale = calibrate(*known)[0]
+                mark = gate(logits[:, 0] - logits[:, 1], self.validation, s.pass_rate)
+                heads[target] = classifier.answer(outputs[target], scale, (-scale * mark, 0), about)
             else:
-                heads[target] = calibrated_answer(output, *known, about, self.settings.sensitivity)
+                heads[target] = calibrated_answer(outputs[target], *known, about, s.sensitivity)
         # With the maps at hand, a heat map needs no second pass through the trunk.
-        return keras.Model(self.logit_model.input, heads | {"maps": self.outputs["maps"]})
+        return keras.Model(frames, heads | {"maps": self.outputs["maps"]})
 
-    def _gate(self, scores: np.ndarray) -> float:
-        """The highest score above which `pass_rate` of each set's readable photographs lie."""
-        readable: dict[str, list[float]] = {}
-        for sample, score in zip(self.validation, scores, strict=True):
-            if possible_classes(sample).get(READABLE) == ("good",):
-                readable.setdefault(sample.dataset, []).append(score)
-        marks = [np.quantile(each, 1 - self.settings.pass_rate) for each in readable.values()]
-        return float(min(marks, default=0.0))
+    def _quality_logits(self) -> Tensor:
+        judged = [sample for sample in self.training if sample.has_label("quality")]
+        textures = self.outputs["textures"]
+        values = answers(keras.Model(self.logit_model.input, textures), judged, self.settings)
+        joined = keras.layers.Concatenate()([textures, self.outputs["logits_quality"]])
+        return quality_layer(values, judged)(joined)

@@ -1,0 +1,49 @@
+"""Fits the joint network's quality answer after the fit, and places its gate.
+
+A fine-tuned head soon learns by heart the noisy verdicts on a thousand photographs. A ridge
+regression on the textures of the trunk's middle stages ranks new ones better.
+"""
+
+import keras
+import numpy as np
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.preprocessing import StandardScaler, scale
+
+from fundus_tf.training.class_steps import Samples
+from fundus_tf.training.partial_labels import QUALITY_SCORES, READABLE, possible_classes
+
+# The head has seen spoiled photographs, which the regression has not, so it keeps a small say.
+_HEAD_SHARE = 0.06
+_PENALTY_FOR_EACH_FEATURE = 5
+
+
+def quality_layer(textures: np.ndarray, samples: Samples) -> keras.layers.Dense:
+    """From textures and the head's two logits, side by side, to logits for good and poor."""
+    scaler, count = StandardScaler().fit(textures), textures.shape[1]
+    ridge = Ridge(_PENALTY_FOR_EACH_FEATURE * count).fit(
+        scaler.transform(textures), _merit(samples)
+    )
+    slopes = np.r_[ridge.coef_ / scaler.scale_, _HEAD_SHARE, -_HEAD_SHARE]
+    layer = keras.layers.Dense(2, name="quality_regression")
+    layer.build((None, count + 2))
+    layer.set_weights([slopes[:, None] * [1, 0], np.array([-slopes[:count] @ scaler.mean_, 0])])
+    return layer
+
+
+def _merit(samples: Samples) -> np.ndarray:
+    """1 for good and -1 for poor, made finer by the graders' other scores where there are any."""
+    merit = np.array([1.0 if sample.labels["quality"] == "good" else -1.0 for sample in samples])
+    known = list(map(possible_classes, samples))
+    if scored := [i for i, each in enumerate(known) if set(QUALITY_SCORES) <= set(each)]:
+        scores = [[int(known[i][name][0]) for name in QUALITY_SCORES] for i in scored]
+        merit[scored] += scale(LinearRegression().fit(scores, merit[scored]).predict(scores)) / 2
+    return merit
+
+
+def gate(scores: np.ndarray, samples: Samples, pass_rate: float) -> float:
+    """The highest score above which `pass_rate` of each set's readable photographs lie."""
+    readable: dict[str, list[float]] = {}
+    for sample, score in zip(samples, scores, strict=True):
+        if possible_classes(sample).get(READABLE) == ("good",):
+            readable.setdefault(sample.dataset, []).append(score)
+    return float(min((np.quantile(each, 1 - pass_rate) for each in readable.values()), default=0))
