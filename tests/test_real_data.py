@@ -65,3 +65,20 @@ def test_the_scorer_reproduces_drives_second_observer(real_data):
 def test_bundled_weights_still_work(real_data, weights, split, least):
     report = fundus_tf.evaluate(weights, real_data / "DRIVE", split=split)
     assert report["metrics"]["f1"]["value"] > least
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), [("IDRiD", "dr"), ("ODIR-5K", "disease"), ("HRF", None)]
+)
+def test_the_gate_passes_ordinary_photographs(real_data, screener, name, target):
+    samples = read_datasets([real_data / name], (), target or "vessels")
+    usual = [
+        s for s in samples if s.split == "train" and s.labels.get("disease") in (None, "normal")
+    ]
+    rows = screener.screen(sample.image for sample in usual[:: len(usual) // 15])
+    assert np.mean([row.status == "ok" for row in rows]) >= 0.85
+
+
+def test_the_bundled_grader_still_works(real_data):
+    report = fundus_tf.evaluate("dr", real_data / "IDRiD", split="validation")
+    assert report["metrics"]["referable_auc"]["value"] > 0.9

@@ -29,6 +29,8 @@ def blank_row(status: str) -> Row:
 class Examination:
     """A row of `Findings`' columns. Subclasses add what else their interface returns."""
 
+    draws_heat = False
+
     def __init__(self, panel: Panel) -> None:
         self.panel, self.frame_size = panel, panel.frame_size
 
@@ -55,7 +57,7 @@ class Examination:
                 return framing.crop(pixels, *place, size)
 
         frame_of, roles = cache(crop), (IS_FUNDUS, "quality", "dr", "disease")
-        opinions = self.panel.opinions(roles, frame_of)
+        opinions = self.panel.opinions(roles, frame_of, self.draws_heat)
         p_fundus, p_good = (opinions[role].probabilities[0] for role in roles[:2])
         is_grey = framing.is_grey(frame_of(self.panel.description("dr").frame_size))
         lacks_colour = is_grey & any(self.panel.description(r).needs_colour for r in roles)
@@ -102,6 +104,8 @@ class Examination:
 
 class IllustratedExamination(Examination):
     """Adds what the report's pictures are drawn from: `view`, `heat` and `vessels`."""
+
+    draws_heat = True
 
     def refusal(self, status: str) -> Row:
         sides = {"heat": HEAT_SIZE, "vessels": self.panel.description(VESSELS).frame_size}

@@ -31,7 +31,7 @@ class _Served(Examination, Answerer):
 
 
 class _ServedRow(Examination, Answerer):
-    """Without the mask, which takes longer to encode than the rest does to compute."""
+    """Without the mask, which is slow to encode for a large photograph."""
 
 
 def export_screening(screener: Screener, out: Path, photographs: Sequence[Path]) -> Path:

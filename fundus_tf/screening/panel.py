@@ -14,7 +14,7 @@ from fundus_tf.data.digests import file_digest
 from fundus_tf.data.targets import CLASSES, IS_FUNDUS, VESSELS
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
-from fundus_tf.inference.frozen import constant_weights
+from fundus_tf.inference.frozen import constant_weights, freeze
 from fundus_tf.inference.grad_cam import grad_cam, heat_of
 from fundus_tf.inference.keras_file import open_model, predictor_of
 from fundus_tf.inference.predictor import Predictor
@@ -63,7 +63,7 @@ class Panel:
             raise FundusError("Screening needs the TensorFlow backend: unset KERAS_BACKEND.")
         self.weights = dict(weights)
         self._paths = {role: locate(each).resolve() for role, each in weights.items()}
-        self._open = cache(open_model)
+        self._open, self._frozen = cache(open_model), cache(freeze)
         self.predictors = {role: self._predictor(role) for role in weights}
         for role, (wanted, fits) in _NEEDS.items():
             if not fits(found := self.predictors[role].description):
@@ -108,14 +108,19 @@ class Panel:
         return [self._open(path) for path in set(self._paths.values()) if path.is_file()]
 
     def opinions(
-        self, roles: Iterable[str], frame_of: Callable[[int], tf.Tensor]
+        self, roles: Iterable[str], frame_of: Callable[[int], tf.Tensor], for_heat: bool
     ) -> dict[str, Opinion]:
-        """In a graph. `frame_of` gives the photograph's frame of a size."""
+        """In a graph. `frame_of` gives the photograph's frame of a size.
+
+        `Opinion.heat` may be called only with `for_heat`.
+        """
 
         @cache
         def shared_pass(path: Path) -> dict[str, tf.Tensor]:
             model = self._open(path)
             frame = frame_of(model.input_shape[1])
+            if not for_heat:  # Signatures that call one function share its weights.
+                return self._frozen(model)(frame[None])
             with constant_weights(model):
                 return model(tf.cast(frame[None], tf.float32), training=False)
 
