@@ -7,7 +7,6 @@ of its own, after a first call that is not timed.
 
 import argparse
 import json
-import os
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
@@ -20,7 +19,6 @@ import fundus_tf
 from fundus_tf import runtime
 
 FEATURES, BATCH = ("vessels", "dr", "screen"), 8
-_PLAIN = "FUNDUS_TF_NO_OPENVINO"
 Way = Callable[[Sequence[Path]], object]
 
 
@@ -62,11 +60,8 @@ WAYS = {"stock": stock_keras, "python": in_python, "saved": as_saved_model}
 def time_here(folder: str, kind: str, *arguments: str) -> None:
     runtime.start()
     way, files = WAYS[kind](*arguments), sorted(Path(folder).iterdir())
-    # Keras traces again for each size of batch, and OpenVINO takes over after 100 photographs.
-    for count in (
-        1,
-        32 + len(files) % 32 if kind == "stock" else 101 if "dr" in arguments else BATCH,
-    ):
+    # Keras traces again for each size of batch.
+    for count in (1, 32 + len(files) % 32 if kind == "stock" else BATCH):
         way(files[:count])
     one = statistics.median(seconds(lambda path=path: way([path])) for path in files[:9])
     print(json.dumps([one, seconds(lambda: way(files)) / len(files)]))
@@ -108,14 +103,11 @@ def main() -> None:
             ("small", options.small, SMALL),
         ):
             files = copies(source, size, options.count, folder := scratch / kind)
-            os.environ[_PLAIN] = "1"  # As on the default install.
             times = {("Stock Keras", "Python"): time_apart(folder, "stock")}
             for feature in FEATURES:
                 times[feature, "Command"] = time_command(feature, files)
                 times[feature, "Python"] = time_apart(folder, "python", feature)
                 times[feature, "SavedModel"] = time_apart(folder, "saved", scratch / feature / "1")
-            del os.environ[_PLAIN]
-            times["dr, with OpenVINO", "Python"] = time_apart(folder, "python", "dr")
             report(f"{options.count} {kind} photographs", times)
 
 

@@ -5,8 +5,10 @@ from functools import partial
 
 from timing import median_seconds, python, show_times
 
+from fundus_tf.assets import SAMPLE
 
-def command(*words: str) -> None:
+
+def command(*words: object) -> None:
     with tempfile.TemporaryDirectory() as out:
         python("-m", "fundus_tf", *words, "--out", out)
 
@@ -18,7 +20,7 @@ def main() -> None:
         "predict, vessels": partial(command, "predict"),
         "predict, dr": partial(command, "predict", "--weights", "dr"),
         "Python, dr": partial(python, "-c", call),
-        "screen": partial(command, "screen"),
+        "screen": partial(command, "screen", SAMPLE),
         "--help": partial(python, "-m", "fundus_tf", "--help"),
     }
     times = {name: 1000 * value for name, value in median_seconds(ways, rounds=3).items()}

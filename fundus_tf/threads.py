@@ -1,10 +1,11 @@
 """Overlaps one photograph's decoding and writing with another's network pass."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,3 +24,18 @@ def map_ahead(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def first_call_alone(graph: Callable[..., Result]) -> Callable[..., Result]:
+    """TensorFlow optimises a graph anew in each thread that calls it before one has finished."""
+    lock, called = threading.Lock(), threading.Event()
+
+    def call(*inputs: Any) -> Result:
+        with lock:
+            if not called.is_set():
+                outputs = graph(*inputs)
+                called.set()
+                return outputs
+        return graph(*inputs)
+
+    return call

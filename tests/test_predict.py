@@ -143,11 +143,3 @@ def test_a_file_name_cannot_become_a_formula(run, cli, tmp_path, monkeypatch):
     (row,) = table(tmp_path / "out")
     assert (row["image"], row["mask"]) == ("./=1+1.png", "./=1+1_vessels.png")
     assert (tmp_path / "out" / row["mask"]).exists()
-
-
-def test_a_long_job_moves_to_openvino_and_keeps_its_answers(monkeypatch):
-    monkeypatch.setattr("fundus_tf.inference.predictor._LONG_JOB", 1)
-    grader, eye = fundus_tf.load("dr"), draw_fundus()[0]
-    first, second = grader.predict([eye, eye])
-    assert grader._for_long_jobs.forward is not grader.forward
-    assert second.probabilities == pytest.approx(first.probabilities, abs=1e-4)

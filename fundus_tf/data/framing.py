@@ -15,6 +15,7 @@ from fundus_tf.data.fundus_check import check_fundus
 from fundus_tf.data.photographs import REDUCTIONS, Photograph
 from fundus_tf.data.resampling import cubic, lanczos, resample_rows
 from fundus_tf.data.rim import THUMBNAIL, find_rim
+from fundus_tf.threads import first_call_alone
 
 
 def locate(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -109,7 +110,7 @@ def _framing_graph(size: int) -> Callable[..., tuple[tf.Tensor, ...]]:
             return found, box, visible, frame
 
     signature = [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([2], tf.int32)]
-    return tf.function(locate_and_crop, signature, autograph=False)
+    return first_call_alone(tf.function(locate_and_crop, signature, autograph=False))
 
 
 def frame_photograph(photograph: Photograph, size: int) -> Frame | None:

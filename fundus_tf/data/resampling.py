@@ -1,4 +1,4 @@
-"""Resamples in a graph by small matrix products, at a third of the time of TensorFlow's own ops."""
+"""Resamples in a graph by small matrix products, which is faster than TensorFlow's own ops."""
 
 import math
 from collections.abc import Callable
@@ -44,5 +44,11 @@ def resample_rows(
     gaps = tf.abs(tf.cast(taken, tf.float32)[:, None] + 0.5 - centres) / widening
     weights = kernel(gaps) * tf.cast((taken >= 0) & (taken < height), tf.float32)[:, None]
     weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights, -1, keepdims=True))
-    windows = tf.cast(tf.gather(rows, tf.clip_by_value(taken, 0, height - 1)), tf.float32)
-    return tf.reshape(weights @ windows, [blocks * _BLOCK, -1])[:count]
+    taken = tf.clip_by_value(taken, 0, height - 1)
+
+    def block(index: tf.Tensor) -> tf.Tensor:
+        return weights[index] @ tf.cast(tf.gather(rows, taken[index]), tf.float32)
+
+    # One at a time, or a large photograph would be held whole as floats.
+    made = tf.map_fn(block, tf.range(blocks), fn_output_signature=tf.float32, parallel_iterations=2)
+    return tf.reshape(made, [blocks * _BLOCK, -1])[:count]

@@ -14,6 +14,7 @@ from fundus_tf import layers
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.models.vessel_model import with_stride
+from fundus_tf.threads import first_call_alone
 
 _MAX_UNPACKED_BYTES = 4 * 2**30
 # Keras layers that hold code, or load more of it from elsewhere.
@@ -82,4 +83,4 @@ def _forward(model: keras.Model) -> Callable[[np.ndarray], Any]:
         return forward
     from fundus_tf.inference.frozen import freeze
 
-    return freeze(model)
+    return first_call_alone(freeze(model))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -10,8 +10,6 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image, ImageOps
 
-from fundus_tf.assets import SAMPLE
-from fundus_tf.data.cache import read_frame
 from fundus_tf.data.field import Frame
 from fundus_tf.data.finding import find_photographs
 from fundus_tf.data.photographs import (
@@ -24,13 +22,11 @@ from fundus_tf.errors import FundusError, ImageError
 from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.explanation import Explanation
 from fundus_tf.inference.vessels import VesselAnswer, Vessels
-from fundus_tf.threads import map_ahead
+from fundus_tf.threads import first_call_alone, map_ahead
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
 NOT_FUNDUS = "no fundus found in this picture"
 NEEDS_COLOUR = "this photograph is greyscale, and the model needs colour"
-# After this many photographs, a second's conversion to a faster runtime is likely to pay.
-_LONG_JOB = 100
 
 
 @dataclass(frozen=True)
@@ -104,21 +100,7 @@ class Predictor:
     ) -> Iterator[Examined]:
         if explain:
             self.require_explainable()
-        jobs = (
-            (self if explain or index < _LONG_JOB else self._for_long_jobs, source)
-            for index, source in enumerate(sources)
-        )
-        return map_ahead(lambda job: job[0].examine(job[1], explain), jobs)
-
-    @cached_property
-    def _for_long_jobs(self) -> "Predictor":
-        from fundus_tf.inference import openvino_runtime  # Needs TensorFlow.
-
-        # A vessel model's plain convolutions are as fast in TensorFlow.
-        if self.model is None or self.description.is_vessels or not openvino_runtime.is_wanted():
-            return self
-        frames = read_frame(SAMPLE, self.description.frame_size).pixels[None]
-        return replace(self, forward=openvino_runtime.faster(self.forward, frames))
+        return map_ahead(lambda source: self.examine(source, explain), sources)
 
     def examine(self, source: Path | np.ndarray, explain: bool = False) -> Examined:
         """One input's result, and its pixels as they were decoded."""
@@ -161,7 +143,7 @@ class Predictor:
     def _grad_cam(self) -> Any:
         from fundus_tf.inference.grad_cam import grad_cam
 
-        return grad_cam(self.model)
+        return first_call_alone(grad_cam(self.model))
 
 
 def each_source(inputs: Any) -> Iterator[Path | np.ndarray]:

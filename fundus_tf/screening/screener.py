@@ -20,7 +20,7 @@ from fundus_tf.inference.weights import Weights
 from fundus_tf.screening.examination import Examination, IllustratedExamination
 from fundus_tf.screening.findings import COLUMNS, Findings
 from fundus_tf.screening.panel import Panel
-from fundus_tf.threads import map_ahead
+from fundus_tf.threads import first_call_alone, map_ahead
 
 _RETAKE = "it needs a new photograph or a person's look"
 _UNREADABLE = f"{_RETAKE}, since a dense cataract looks like a bad photograph"
@@ -84,7 +84,7 @@ class Screener:
 
 def _traced(examination: Examination) -> Any:
     signature = [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([2], tf.int32)]
-    return tf.function(examination.of_pixels, signature, autograph=False)
+    return first_call_alone(tf.function(examination.of_pixels, signature, autograph=False))
 
 
 def findings_of(image: str, outputs: Mapping[str, Any]) -> Findings:

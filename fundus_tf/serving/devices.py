@@ -2,6 +2,7 @@
 
 import io
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +19,6 @@ from fundus_tf.data.cache import read_frame
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json
 from fundus_tf.inference.frozen import saved_model_root
-from fundus_tf.inference.openvino_runtime import converted, import_openvino
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.serving.export import new_version, require_exportable, write_labelling
 from fundus_tf.serving.repository import FORMATS
@@ -100,7 +100,14 @@ def _litert(saved: str, path: Path, int8: bool) -> None:
 
 
 def _openvino(saved: str, path: Path, int8: bool) -> None:
-    import_openvino().save_model(converted(saved), path, compress_to_fp16=False)
+    # Without its telemetry package, OpenVINO reports nothing to its makers.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import openvino
+
+    try:
+        openvino.save_model(openvino.convert_model(saved), path, compress_to_fp16=False)
+    except Exception as error:  # Its front ends raise errors of several unrelated classes.
+        raise FundusError(f"OpenVINO cannot hold this model: {str(error)[:300]}") from None
 
 
 _CONVERTERS = {"litert": _litert, "openvino": _openvino}
