@@ -31,7 +31,7 @@ RECIPES = {
     "MELCNet": "melcnet-odir",
     "Quality": "quality-deepdrid",
 }
-PREDICTED, EPOCH = 32, 128
+PREDICTED, EPOCH = 16, 64
 
 
 def plain_crop(path: Path, size: int) -> Image.Image:
@@ -60,7 +60,6 @@ def epoch_row(task: object, files: list[Path]) -> list[str]:
     model.compile(optimizer=optimizer(s, model))
     steps, random = range(len(files) // s.batch_size), np.random.default_rng(0)
     example = task.batch(0)
-    model.train_on_batch(example)
 
     def obvious() -> None:
         for step in steps:
@@ -78,7 +77,7 @@ def epoch_row(task: object, files: list[Path]) -> list[str]:
             model.train_on_batch(batch)
         return time.perf_counter() - started, waited
 
-    ours()
+    model.train_on_batch(next(iter(batches(task.batch, steps, 1, range(1)))))
     plain, (total, waited) = seconds(obvious), ours()
     each = [f"{1000 * value / len(files):.0f}" for value in (plain, total)]
     return [*each, f"{plain / total:.1f}", f"{waited / total:.1%}"]

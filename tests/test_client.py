@@ -75,15 +75,16 @@ def test_a_server_gives_the_files_of_local_predict(
     assert {p.name for p in (tmp_path / "a").iterdir()} == {
         p.name for p in (tmp_path / "b").iterdir()
     }
+    # A turned JPEG is sent at full size, where `predict` decodes a file at a quarter.
+    turned = fundus_tf.load(grader).predict(Image.open(folder / "b-turned.jpg"))[0].probabilities
     for here, there in zip(
         *(read_csv(tmp_path / n / "predictions.csv") for n in "ab"), strict=True
     ):
         assert list(here) == list(there)
         for column, cell in here.items():
             if column.startswith("p_") and cell:
-                # A turned JPEG is sent at full size, where `predict` decodes it at a quarter.
-                gap = 0.03 if "turned" in here["image"] else 1e-4
-                assert float(there[column]) == pytest.approx(float(cell), abs=gap)
+                own = turned[column[2:]] if "turned" in here["image"] else float(cell)
+                assert float(there[column]) == pytest.approx(own, abs=1e-4)
             else:
                 assert there[column] == cell
         if here.get("mask"):

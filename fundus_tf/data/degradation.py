@@ -44,6 +44,16 @@ def through_another_camera(frame: np.ndarray, random: np.random.Generator) -> np
     return _recorded(image, inside, random, grain=0.006)
 
 
+def saved_as_jpeg(frame: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As if it had been framed from a file of another size and of any quality."""
+    side = round(len(frame) * 2 ** random.uniform(-1.5, 0.7))
+    file = cv2.resize(frame, (side, side), interpolation=cv2.INTER_AREA)
+    file = _compress(file, int(random.integers(35, 96)))
+    return np.maximum(cv2.resize(file, frame.shape[:2], interpolation=cv2.INTER_CUBIC), 1) * (
+        frame > 0
+    )
+
+
 def _recorded(
     image: np.ndarray, inside: np.ndarray, random: np.random.Generator, grain: float = 0.012
 ) -> np.ndarray:

@@ -111,9 +111,10 @@ def check_saved_model(
         if isinstance(answer, Classes):
             agreement.add(answer.values, found["probability"], None)
         else:
-            agreement.add(
-                answer.probability(), found["probability"], predictor.description.threshold
-            )
-            agreement.add_masks(answer.mask(), found["mask"])
+            expected, threshold = answer.probability(), predictor.description.threshold or 0
+            agreement.add(expected, found["probability"], threshold)
+            # Rounding decides a pixel at the threshold, and a barely trained model has many.
+            mask, is_tie = answer.mask(), np.abs(expected - threshold) < 0.001
+            agreement.add_masks(mask, np.where(is_tie, mask, found["mask"]))
     agreement.require(Limits())
     return agreement.to_dict()

@@ -70,3 +70,11 @@ def calibrated_answer(
         threshold = referral_threshold(ill[:, REFERABLE_GRADE:].sum(axis=1), sensitivity)
         about = replace(about, referral_threshold=threshold, referral_sensitivity=sensitivity)
     return classifier.answer(output, scale, offsets, about)
+
+
+def score_layer(slopes: np.ndarray, offset: float, name: str) -> keras.layers.Dense:
+    """A linear score for the first of two classes, as their logits."""
+    layer = keras.layers.Dense(2, name=name)
+    layer.build((None, len(slopes)))
+    layer.set_weights([slopes[:, None] * [1, 0], np.array([offset, 0])])
+    return layer

@@ -31,6 +31,7 @@ from fundus_tf.training.class_steps import (
     validation_figures,
 )
 from fundus_tf.training.earlier_weights import start_from
+from fundus_tf.training.impostor_check import fundus_layer
 from fundus_tf.training.partial_labels import (
     QUALITY_SCORES,
     QUESTIONS,
@@ -49,6 +50,8 @@ _HEADS = {
     "dr": ("dr",),
     "disease": ("disease",),
 }
+# A dense cataract has no more detail than a ball, and to turn it away would be the worse mistake.
+_BENEFIT_OF_DOUBT = (3.0, 0.0)
 _IMPOSTORS_AMONG_SPOILED = 0.3
 _WEIGHTS = dict.fromkeys(QUALITY_SCORES, 0.3)
 
@@ -153,8 +156,7 @@ class JointTask:
         s, frames = self.settings, self.logit_model.input
         outputs = dict(self.logit_model.output) | {"quality": self._quality_logits()}
         check = Description(IS_FUNDUS, s.frame_size, FUNDUS_CLASSES)
-        is_fundus = self.outputs[f"logits_{IS_FUNDUS}"]
-        heads = {IS_FUNDUS: classifier.answer(is_fundus, 1.0, (0.0, 0.0), check)}
+        heads = {IS_FUNDUS: classifier.answer(self._fundus_logits(), 1.0, _BENEFIT_OF_DOUBT, check)}
         blank = blank_description(s, split, self.validation)
         for target, logits in answers(keras.Model(frames, outputs), self.validation, s).items():
             known = self._labelled(logits, target)
@@ -174,3 +176,11 @@ class JointTask:
         values = answers(keras.Model(self.logit_model.input, textures), judged, self.settings)
         joined = keras.layers.Concatenate()([textures, self.outputs["logits_quality"]])
         return quality_layer(values, judged)(joined)
+
+    def _fundus_logits(self) -> Tensor:
+        pooled = keras.layers.GlobalAveragePooling2D()(self.outputs["maps"])
+        parts = [pooled, self.outputs["textures"], self.outputs[f"logits_{IS_FUNDUS}"]]
+        features = keras.Model(self.logit_model.input, keras.layers.Concatenate()(parts))
+        return fundus_layer(features.predict_on_batch, self.training, self.settings)(
+            features.output
+        )

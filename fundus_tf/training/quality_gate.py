@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import StandardScaler, scale
 
-from fundus_tf.training.class_steps import Samples
+from fundus_tf.training.class_steps import Samples, score_layer
 from fundus_tf.training.partial_labels import QUALITY_SCORES, READABLE, possible_classes
 
 # The head has seen spoiled photographs, which the regression has not, so it keeps a small say.
@@ -24,10 +24,7 @@ def quality_layer(textures: np.ndarray, samples: Samples) -> keras.layers.Dense:
         scaler.transform(textures), _merit(samples)
     )
     slopes = np.r_[ridge.coef_ / scaler.scale_, _HEAD_SHARE, -_HEAD_SHARE]
-    layer = keras.layers.Dense(2, name="quality_regression")
-    layer.build((None, count + 2))
-    layer.set_weights([slopes[:, None] * [1, 0], np.array([-slopes[:count] @ scaler.mean_, 0])])
-    return layer
+    return score_layer(slopes, -slopes[:count] @ scaler.mean_, "quality_regression")
 
 
 def _merit(samples: Samples) -> np.ndarray:

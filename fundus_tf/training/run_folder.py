@@ -11,6 +11,7 @@ from typing import Any
 
 import filelock
 
+from fundus_tf import __version__
 from fundus_tf.description import FORMAT_VERSION, check_format
 from fundus_tf.errors import FundusError
 from fundus_tf.files import DRAFT_PREFIX, read_csv, remove_drafts, write_json
@@ -131,8 +132,8 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in ("fundus-tf", "keras", "tensorflow", "jax", "numpy"):
+    versions = {"python": platform.python_version(), "fundus-tf": __version__}
+    for package in ("keras", "tensorflow", "jax", "numpy"):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return versions
