@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from fundus_tf import runtime
 from fundus_tf.cli.commands import main
 
 runtime.start()
+# Building graphs makes millions of objects, and the default collector keeps walking them all.
+gc.freeze()
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

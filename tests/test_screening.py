@@ -199,7 +199,7 @@ def test_a_users_own_run_replaces_one_model(grader, run, screener, clinic, tmp_p
 def test_one_saved_model_gives_the_same_rows(screener, clinic, tmp_path):
     save(clinic / "d.png", draw_orange())
     (clinic / "e.png").write_text("no picture")
-    version = fundus_tf.export(screener, tmp_path / "models")
+    version = fundus_tf.export("screen", tmp_path / "models")
     files = np.array([path.read_bytes() for path in sorted(clinic.iterdir())], object)
     served = CppModel(version).run("serving_default", {"image_bytes": files})
     for index, own in enumerate(screener.screen(clinic)):

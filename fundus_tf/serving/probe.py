@@ -5,6 +5,7 @@
 It answers for each `N.input` file in FOLDER, in `N.npz`.
 """
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -71,6 +72,7 @@ def _of_frames(forward: Callable[[np.ndarray], np.ndarray]) -> Runner:
 
 
 if __name__ == "__main__":
+    gc.disable()  # This process is short, and most of it is imports.
     for barred in ("keras", "fundus_tf", "openvino_telemetry"):
         sys.modules[barred] = None  # type: ignore[assignment]
     kind, model_path, folder = sys.argv[1:]
