@@ -29,7 +29,7 @@ __all__ = [
     "screener",
     "train",
 ]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 StrPath = str | os.PathLike[str]
 
@@ -86,14 +86,18 @@ def train(
     preset: str = "quick",
     settings: Mapping[str, object] | None = None,
     out: StrPath | None = None,
+    relabel: Mapping[Any, Any] | None = None,
 ) -> Path:
-    """Trains, evaluates and exports, or resumes doing so. Returns the run folder."""
+    """Trains, evaluates and exports, or resumes doing so. Returns the run folder.
+
+    `relabel` says what your own labels stand for, as in `{"mild": 1}`.
+    """
     from fundus_tf.training import runner
     from fundus_tf.training.recipe import find_recipe
 
     folder = Path(out).expanduser() if out else None
     return runner.train(
-        find_recipe(os.fspath(recipe)), _paths(data), preset, settings or {}, folder
+        find_recipe(os.fspath(recipe)), _paths(data), preset, settings or {}, folder, relabel
     ).path
 
 
@@ -106,28 +110,34 @@ def evaluate(
     observer: int = 1,
     out: StrPath | None = None,
     stride: int | None = None,
+    relabel: Mapping[Any, Any] | None = None,
 ) -> dict[str, Any]:
     """Scores `weights`, or another tool's `predictions`, and returns what `metrics.json` holds.
 
-    `split` defaults to `test`, if that has labels.
+    `split` defaults to `test`, if that has labels. `relabel` is as in `train`.
     """
     from fundus_tf import runtime
     from fundus_tf.evaluation import evaluator, other_tools
+    from fundus_tf.inference.weights import locate
 
-    rest = (_paths(data), split, observer, Path(out).expanduser() if out else None)
+    rest = (_paths(data), split, observer, Path(out).expanduser() if out else None, relabel)
     if weights is not None and predictions is None:
-        return evaluator.evaluate(load(weights, stride=stride), *rest)
+        return evaluator.evaluate(load(weights, stride=stride), locate(weights), *rest)
     if predictions is None or weights is not None or stride is not None:
         raise FundusError("Give either --weights, or --predictions without --stride.")
     runtime.start()
     return other_tools.evaluate_predictions(Path(predictions).expanduser(), *rest)
 
 
-def check(data: StrPath, *, out: StrPath | None = None) -> dict[str, Any]:
+def check(
+    data: StrPath, *, out: StrPath | None = None, relabel: Mapping[Any, Any] | None = None
+) -> dict[str, Any]:
     """Audits a data set, and returns what `check --json` prints. `out` gets the contact sheet."""
     from fundus_tf.evaluation import data_check
 
-    return data_check.check(Path(data).expanduser(), Path(out).expanduser() if out else None)
+    return data_check.check(
+        Path(data).expanduser(), Path(out).expanduser() if out else None, relabel
+    )
 
 
 def export(
@@ -161,7 +171,7 @@ def connect(
     timeout: float = 60.0,
     probability: bool = False,
 ) -> "Client":
-    """A model on a TF Serving server, at `http://HOST:PORT` or `grpc://HOST:PORT`.
+    """A model on a TF Serving server, at `http://HOST:PORT`, `grpc://HOST:PORT` or `unix:SOCKET`.
 
     Vessel results have a probability map only with `probability`.
     """

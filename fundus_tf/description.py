@@ -3,12 +3,14 @@
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+import numpy as np
+
 from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import VESSELS
+from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE, VESSELS
 from fundus_tf.errors import FundusError
 
 # Of run folders, `.keras` files and SavedModels alike.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_format(stored: dict[str, Any], what: str) -> None:
@@ -32,6 +34,7 @@ class Description:
         needs_colour: It was trained on colour photographs, and relies on their colour.
         referral_threshold: A grader refers an eye whose `p_referable` is at least this.
         referral_sensitivity: The least share of referable validation eyes that this refers.
+        positive: Of two classes, the finding, where its trainer said which that is.
     """
 
     task: str
@@ -43,10 +46,27 @@ class Description:
     needs_colour: bool = False
     referral_threshold: float | None = None
     referral_sensitivity: float | None = None
+    positive: str | None = None
 
     @property
     def is_vessels(self) -> bool:
         return self.task == VESSELS
+
+    @property
+    def is_grader(self) -> bool:
+        return self.classes == CLASSES["dr"]
+
+    @property
+    def applied_threshold(self) -> float:
+        """A grader that stores none refers what is more likely referable than not."""
+        return 0.5 if self.referral_threshold is None else self.referral_threshold
+
+    def refers(self, probabilities: np.ndarray) -> bool | None:
+        """A grader's decision. An eye that it labels referable is referred at any threshold."""
+        if not self.is_grader:
+            return None
+        is_likely = probabilities[REFERABLE_GRADE:].sum() >= self.applied_threshold
+        return bool(is_likely or probabilities.argmax() >= REFERABLE_GRADE)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}

@@ -16,6 +16,18 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
+def writing_to(target: Path) -> Iterator[None]:
+    """Names `target` in an error that names no file, as that of a full disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename and not Path(str(error.filename)).name.startswith(DRAFT_PREFIX):
+            raise
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise OSError(error.errno, cause, str(target)) from error
+
+
+@contextmanager
 def written_aside(target: Path, durable: bool = False) -> Iterator[Path]:
     """Yields a hidden path to write a file or folder to, and renames it to `target` on success.
 
@@ -24,11 +36,12 @@ def written_aside(target: Path, durable: bool = False) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{target.suffix}")
     try:
-        yield draft
-        if durable:
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-        os.replace(draft, target)
+        with writing_to(target):
+            yield draft
+            if durable:
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+            os.replace(draft, target)
     finally:
         remove(draft)
 
@@ -49,7 +62,7 @@ def remove(path: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with written_aside(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_json(path: Path, content: object) -> None:

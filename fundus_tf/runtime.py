@@ -21,6 +21,8 @@ def own_the_process() -> None:
 @cache
 def start() -> None:
     """Call before importing any module that imports Keras or TensorFlow."""
+    # TensorFlow reads this as it first uses a GPU, and would otherwise take all of its memory.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if "keras" in sys.modules:
         return
     # Otherwise a `keras.json` left by another project would choose.
@@ -35,8 +37,7 @@ def start() -> None:
             import tensorflow as tf
 
             tf.get_logger().setLevel("ERROR")
-            for gpu in tf.config.list_physical_devices("GPU"):
-                tf.config.experimental.set_memory_growth(gpu, True)
+            tf.config.list_physical_devices()  # Looking for GPUs prints lines too.
 
 
 @contextmanager

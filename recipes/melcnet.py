@@ -35,6 +35,11 @@ class Settings(BackboneSettings):
         self.require("scale", 0 < self.scale <= 8, "above 0 and at most 8")
         self.require("teacher_steps", self.teacher_steps > 0, "above 0")
 
+    @property
+    def earlier_weights(self) -> tuple[str, ...]:
+        teachers = (self.teacher,) if self.teacher and self.teacher != OWN_TEACHER else ()
+        return super().earlier_weights + teachers
+
 
 def task(s: Settings) -> Task:
     from fundus_tf.models import plain

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from fundus_tf.evaluation.calibration import calibrate
@@ -44,7 +45,7 @@ def test_every_figure_is_scikit_learns_in_every_resample(seed):
 
 def test_calibration_error_by_hand():
     p = [[0.95, 0.05], [0.05, 0.95], [0.35, 0.65], [0.65, 0.35]]
-    figures = scores_of([0, 1, 1, 1], p, "ab").figures(np.ones((1, 4)))
+    figures = scores_of([0, 1, 1, 1], p, "01").figures(np.ones((1, 4)))
     assert figures["ece"][0] == pytest.approx((0.05 + 0.15) / 2)
     assert (figures["sensitivity"][0], figures["specificity"][0]) == pytest.approx((2 / 3, 1))
 
@@ -68,3 +69,25 @@ def test_absent_classes_and_the_source_baseline_are_reported(tmp_path):
     assert report["by_dataset"]["$two$"]["metrics"]["accuracy"]["value"] == 0.5
     assert "No image is of class 1 or 3 or 4" in report_text(report)
     assert read_evaluation(tmp_path)[0] == report
+
+
+def metrics_of(labels, answers, classes="01234"):
+    p = np.eye(len(classes))[answers] * 0.5 + 0.5 / len(classes)
+    return make_report(scores_of(labels, p, classes), {"split": "test"}, None)["metrics"]
+
+
+def test_no_figure_is_surer_than_its_data():
+    undefined = {"value": None, "ci95": [None, None]}
+    assert metrics_of([0] * 7, [0, 1, 2, 0, 0, 0, 0])["qwk"] == undefined
+    assert metrics_of([0, 1, 2, 0, 0, 4, 0], [0] * 7)["qwk"] == undefined
+    many = metrics_of([0, 2] * 20, [0] * 40)["qwk"]
+    assert many == {"value": pytest.approx(0), "ci95": [None, None]}
+    assert metrics_of([0] * 30 + [2], [0, 2] * 15 + [2])["referable_auc"]["ci95"] == [None, None]
+
+
+def test_all_right_gets_the_exact_binomial_interval():
+    found = metrics_of([0] * 30 + [2] * 6, [0] * 30 + [2] * 6)
+    for name, count in (("referable_sensitivity", 6), ("sensitivity_0", 30), ("accuracy", 36)):
+        assert found[name]["ci95"] == pytest.approx(binomtest(count, count).proportion_ci())
+    missed = metrics_of([0] * 30 + [1] * 6, [0] * 36, "01")["sensitivity"]
+    assert missed["ci95"] == pytest.approx(binomtest(0, 6).proportion_ci())

@@ -1,6 +1,8 @@
 """The classification sets' readers. Photographs are stand-ins, since none is decoded."""
 
+import io
 import shutil
+import zipfile
 from collections import Counter
 
 import cv2
@@ -9,12 +11,13 @@ import openpyxl
 import pytest
 import xlwt
 from drawings import ODIR_HEADER, draw_fundus, save
+from PIL import Image, ImageOps
 
 from fundus_tf import FundusError
-from fundus_tf.data.audit import Audit
+from fundus_tf.data.audit import Audit, keep_apart
 from fundus_tf.data.catalogue import read_datasets
 from fundus_tf.data.datasets import Sample
-from fundus_tf.data.duplicates import find_pairs, keep_apart
+from fundus_tf.data.duplicates import nearest_earlier
 from fundus_tf.data.splits import SplitRule
 from fundus_tf.files import read_csv
 
@@ -112,6 +115,53 @@ def test_messidor_workbooks_answer_yes_or_no_but_give_no_grade(tmp_path):
         labels(tmp_path, "dr")
 
 
+def test_messidors_published_corrections_are_applied(tmp_path):
+    printed = {"20051020_63045": 3, "20051020_63936": 3, "20051020_64007": 1, "20060523_48477": 2}
+    touch(tmp_path, *(f"{name}_0100_PP.tif" for name in printed))
+    rows = [f"{name}_0100_PP.tif,Brest,{grade}" for name, grade in printed.items()]
+    header = "Image name,Ophthalmologic department,Retinopathy grade"
+    (tmp_path / "Annotation.csv").write_text("\n".join([header, *rows]))
+    assert list(labels(tmp_path, "referral").values()) == ["not_referable"] * 2 + ["referable"] * 2
+    assert list(labels(tmp_path, "any_dr").values()) == ["normal"] + ["dr"] * 3
+
+
+def test_eyepacs_is_read_from_its_zip_of_split_zips(tmp_path):
+    def packed(files):
+        with zipfile.ZipFile(contents := io.BytesIO(), "w") as archive:
+            for name, text in files.items():
+                archive.writestr(name, text)
+        return contents.getvalue()
+
+    names = [f"{n}_left" for n in range(30)]
+    train = packed({f"train/{name}.jpeg": name for name in names})
+    download = {f"train.zip.00{n + 1}": train[n * 1500 :][:1500] for n in range(3)}
+    download["sample.zip"] = packed({"sample/0_left.jpeg": "smaller"})
+    table = "\n".join(["image,level", *(f"{name},0" for name in names)])
+    download["trainLabels.csv.zip"] = packed({"trainLabels.csv": table})
+    (tmp_path / "whole.zip").write_bytes(packed(download))
+    found = read_datasets([tmp_path / "whole.zip"], (), "dr")
+    assert {s.name: s.image.read_text() for s in found} == dict(zip(names, names, strict=True))
+
+    (tmp_path / "gap.zip").write_bytes(packed({k: v for k, v in download.items() if k[-1] != "2"}))
+    with pytest.raises(FundusError, match=r"lacks train\.zip\.002"):
+        read_datasets([tmp_path / "gap.zip"], (), "dr")
+    touch(tmp_path / "half", "train.zip.001", "sample/0_left.jpeg")
+    (tmp_path / "half/trainLabels.csv").write_text(table)
+    with pytest.raises(FundusError, match="still packed"):
+        read_datasets([tmp_path / "half"], (), "dr")
+
+
+def test_eyeq_and_eyepacs_are_one_set_for_a_joint_run(tmp_path):
+    touch(tmp_path, "train/10_left.jpeg", "train/10_right.jpeg")
+    (tmp_path / "trainLabels.csv").write_text(CLEAN)
+    (tmp_path / "Label_EyeQ_train.csv").write_text(",image,quality,DR_grade\n0,10_right.jpeg,2,2")
+    found = read_datasets([tmp_path], (), "quality", "dr", "disease")
+    assert [(s.group, s.labels["dr"], s.labels.get("quality")) for s in found] == [
+        ("EyePACS+EyeQ/10", "0", None),
+        ("EyePACS+EyeQ/10", "2", "poor"),
+    ]
+
+
 def test_odir_takes_each_eyes_own_single_finding(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(ODIR_HEADER.split(","))
@@ -156,10 +206,25 @@ def test_resized_and_resaved_copies_are_found_and_other_eyes_are_not(tmp_path):
     assert Audit.of(samples, 192).pairs == [(3, 30), (7, 31)]
 
 
-def test_pairs_are_found_across_blocks():
-    signatures = np.random.default_rng(0).normal(size=(4200, 576)) / 24
-    signatures[[4100, 2050]] = signatures[[5, 2049]]
-    assert find_pairs(signatures) == [(2049, 2050), (5, 4100)]
+def test_mirrored_and_turned_copies_are_found(tmp_path):
+    eyes = [Image.fromarray(draw_fundus(seed, (400, 440), 180)[0]) for seed in range(30)]
+    copies = [
+        ImageOps.mirror(eyes[1]),
+        eyes[5].rotate(90, expand=True),
+        eyes[9].rotate(17, Image.Resampling.BICUBIC),
+        ImageOps.flip(eyes[20]).rotate(-130, Image.Resampling.BICUBIC),
+    ]
+    paths = [save(tmp_path / f"{n}.jpg", np.asarray(x)) for n, x in enumerate(eyes + copies)]
+    samples = [Sample("set", path.stem, path, path.stem, "train") for path in paths]
+    assert Audit.of(samples, 192).pairs == [(1, 30), (5, 31), (9, 32), (20, 33)]
+
+
+def test_the_nearest_earlier_rows_are_numpys_across_blocks():
+    vectors = np.random.default_rng(0).normal(size=(4200, 24)).astype("float32")
+    products = np.where(np.tri(4200, k=-1), vectors @ vectors.T, -np.inf)
+    places, found = nearest_earlier(vectors, 3)
+    np.testing.assert_array_equal(places[3:], np.argsort(-products, axis=1)[3:, :3])
+    assert np.isneginf(found[0]).all()
 
 
 @pytest.mark.parametrize("seed", range(10))

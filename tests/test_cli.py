@@ -25,6 +25,17 @@ assert not {"keras", "tensorflow"} & set(sys.modules)
     assert "Usage:" in python("-c", script).stdout
 
 
+def test_a_gpus_memory_is_not_taken_whole_however_keras_was_started(python):
+    script = """
+import os, sys
+sys.modules["keras"] = object()
+from fundus_tf import runtime
+runtime.start()
+print(os.environ["TF_FORCE_GPU_ALLOW_GROWTH"])
+"""
+    assert python("-c", script, env={"FUNDUS_TF_VERBOSE": "1"}).stdout == "true\n"
+
+
 def test_without_data_it_says_where_to_get_it(cli, tmp_path):
     for data in ([], ["--data", tmp_path], ["--data", tmp_path / "missing"]):
         result = cli("train", "rcar-drive", *data)
@@ -43,6 +54,10 @@ def test_without_data_it_says_where_to_get_it(cli, tmp_path):
         ("predict --weights . --out out", "neither a run folder nor a SavedModel"),
         ("predict --out file", "File exists"),
         ("predict --stride 999 --out out", "between 1 and the patch size"),
+        ("predict --weights dr --weights quality --out out", "not both dr and quality"),
+        ("evaluate --weights dr --weights quality --data .", "not both"),
+        ("screen . --dr a --dr b --out out", "not both"),
+        ("evaluate --weights dr --data . --relabel 0", "LABEL=CLASS"),
         ("compare .", "no whole evaluation"),
     ],
 )

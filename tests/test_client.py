@@ -1,23 +1,30 @@
 import io
 import re
+import shlex
 import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 import skimage.data
 from drawings import dice, draw_graded, save
 from PIL import ExifTags, Image
 from stand_in_server import StandIn
+from tensorflow_serving.apis.prediction_service_pb2_grpc import (
+    add_PredictionServiceServicer_to_server,
+)
 
 import fundus_tf
 from fundus_tf.assets import SAMPLE
 from fundus_tf.files import read_csv
 from fundus_tf.serving import client
 from fundus_tf.serving.payload import without_metadata
+from fundus_tf.serving.repository import serving_commands
 
 SECRET = "Patient-0451"
 protocols = pytest.mark.parametrize("protocol", ["rest", "grpc"])
@@ -83,6 +90,7 @@ def test_a_server_gives_the_files_of_local_predict(
         assert list(here) == list(there)
         for column, cell in here.items():
             if column.startswith("p_") and cell:
+                turned["referable"] = sum(turned[grade] for grade in "234")
                 own = turned[column[2:]] if "turned" in here["image"] else float(cell)
                 assert float(there[column]) == pytest.approx(own, abs=1e-4)
             else:
@@ -135,7 +143,7 @@ def test_wrong_calls_name_their_cause(server, protocol, cli, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nowhere = f"{url.rpartition(':')[0]}:{closed.getsockname()[1]}"
-        assert "gave no answer" in failure("--server", nowhere, "--model", "dr")
+        assert re.search("gave no answer.*refused", failure("--server", nowhere, "--model", "dr"))
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
@@ -148,27 +156,26 @@ def test_the_documented_curl_call_works(server, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("tensorflow_model_server"), reason="needs TF Serving's binary")
-def test_the_real_server_gives_the_local_answers(models, grader):
-    from fundus_tf.serving.repository import serving_commands
-
-    with socket.socket() as one, socket.socket() as other:
-        for each in (one, other):
-            each.bind(("127.0.0.1", 0))
-        ports = [each.getsockname()[1] for each in (one, other)]
-    (line,) = (x for x in serving_commands(models).splitlines() if "tensorflow_model_server" in x)
-    line = line.replace("port=8500", f"port={ports[0]}").replace("port=8501", f"port={ports[1]}")
-    process = subprocess.Popen(f"exec {line}", shell=True)
-    try:
-        for _ in range(120):  # The REST port opens last.
-            with socket.socket() as knock:
-                if not knock.connect_ex(("127.0.0.1", ports[1])):
-                    break
-            time.sleep(1)
-        (expected,) = fundus_tf.load(grader).predict(SAMPLE)
-        for url in (f"grpc://127.0.0.1:{ports[0]}", f"http://127.0.0.1:{ports[1]}"):
-            (found,) = fundus_tf.connect(url, "dr").predict(SAMPLE)
+def test_the_real_server_gives_the_local_answers(models, grader, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with subprocess.Popen(shlex.split(serving_commands(models).splitlines()[-1])) as process:
+        try:
+            for _ in range(120):  # The socket opens once the models are loaded.
+                time.sleep(not Path("serving.sock").exists())
+            (expected,) = fundus_tf.load(grader).predict(SAMPLE)
+            (found,) = fundus_tf.connect("unix:serving.sock", "dr").predict(SAMPLE)
             assert found.probabilities == pytest.approx(expected.probabilities, abs=0.01)
-            assert fundus_tf.connect(url, "vessels").predict(SAMPLE)[0].mask.any()
-    finally:
-        process.terminate()
-        process.wait()
+            assert fundus_tf.connect("unix:serving.sock", "vessels").predict(SAMPLE)[0].mask.any()
+        finally:
+            process.terminate()
+
+
+def test_the_client_asks_through_a_socket(running, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    on_socket = grpc.server(ThreadPoolExecutor(1))
+    add_PredictionServiceServicer_to_server(running, on_socket)
+    on_socket.add_insecure_port("unix:serving.sock")
+    on_socket.start()
+    (found,) = fundus_tf.connect("unix:serving.sock", "dr").predict(draw_graded(2, 4))
+    on_socket.stop(0).wait()
+    assert found.refer is True

@@ -29,6 +29,11 @@ def test_two_different_files_in_one_role_are_an_error(drive, tmp_path):
         read_datasets([tmp_path])
 
 
+def test_artery_and_vein_labels_are_not_taken_for_photographs(drive, tmp_path):
+    save(shutil.copytree(drive, tmp_path / "DRIVE") / "test/av/01_test.png", draw_fundus()[1])
+    assert fingerprint(read_datasets([tmp_path])) == fingerprint(read_datasets([drive]))
+
+
 def test_one_missing_label_is_named(drive, tmp_path):
     shutil.copytree(drive, tmp_path / "DRIVE")
     (tmp_path / "DRIVE/test/1st_manual/02_manual1.gif").unlink()

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import fundus_tf
 from fundus_tf import FundusError
-from fundus_tf.data.photographs import read_mask
+from fundus_tf.data.masks import read_mask
 
 
 @pytest.mark.parametrize(("observer", "folder"), [(1, "1st_manual"), (2, "2nd_manual")])

@@ -18,6 +18,7 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 import fundus_tf
 from fundus_tf.inference.saved_model import unsafe_ops
 from fundus_tf.serving import signatures
+from fundus_tf.serving.repository import serving_commands, write_configuration
 
 
 @pytest.fixture
@@ -49,6 +50,7 @@ def test_each_row_of_a_mixed_batch_has_its_own_status(exported, tmp_path):
 
 def test_a_new_version_leaves_earlier_ones_alone(run, tmp_path, cli):
     (tmp_path / "7").mkdir()
+    (tmp_path / f".draft-{'0' * 32}" / "left by a killed export").mkdir(parents=True)
     assert cli("export", "--weights", run, "--out", tmp_path).stdout.split()[0] == str(
         tmp_path / "8"
     )
@@ -68,11 +70,32 @@ def test_the_layout_is_tf_servings(models):
     extra = models / "dr/1/assets.extra"
     assert (extra / "classes.txt").read_text().split() == list("01234")
     assert "fgmas-idrid" in (extra / "MODEL_CARD.md").read_text()
-    (record,) = tf.data.TFRecordDataset(str(extra / "tf_serving_warmup_requests"))
-    request = PredictionLog.FromString(record.numpy()).predict_log.request
-    inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
-    answer = CppModel(models / "dr/1").run(request.model_spec.signature_name, inputs)
-    assert answer["status"].tolist() == [b"ok"]
+    model, warmed = CppModel(models / "dr/1"), set()
+    for record in tf.data.TFRecordDataset(str(extra / "tf_serving_warmup_requests")):
+        request = PredictionLog.FromString(record.numpy()).predict_log.request
+        inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+        answer = model.run(request.model_spec.signature_name, inputs)
+        assert "probability" in answer or answer["status"].tolist() == [b"ok"]
+        warmed.add(request.model_spec.signature_name)
+    assert warmed == {"serving_default", "with_probability", "pixels", "framed"}
+
+
+def test_the_server_is_pinned_patient_and_closed_to_other_machines(models):
+    lines = serving_commands(models).splitlines()
+    docker, binary = lines[2], lines[-1]
+    for command in (docker, binary, (models / "compose.yaml").read_text()):
+        assert "--rest_api_timeout_in_ms=600000" in command
+        assert "--model_config_file_poll_wait_seconds=" in command
+        assert command == binary or "tensorflow/serving:2.20.0" in command
+    assert " --port=0 " in binary and "rest_api_port" not in binary
+
+
+def test_framing_is_pinned_to_the_cpu(exported):
+    (graph,) = SavedModel.FromString((exported / "saved_model.pb").read_bytes()).meta_graphs
+    nodes = [node for function in graph.graph_def.library.function for node in function.node_def]
+    products = [node for node in nodes if "MatMul" in node.op or node.op == "MatrixSolve"]
+    assert len(products) > 10
+    assert all("CPU" in node.device for node in products)
 
 
 @pytest.mark.parametrize("name", ["dr", "vessels"])
@@ -91,6 +114,11 @@ def test_decoded_pixels_get_the_answer_of_their_file(models, grader):
     expected = fundus_tf.load(grader).predict(pixels)
     assert [x.decode() for x in answer["status"]] == [result.status for result in expected]
     assert [x.decode() for x in answer["label"]] == [result.label or "" for result in expected]
+    assert [x.decode() for x in answer["detail"]] == [result.detail for result in expected]
+    assert (
+        answer["refer"].tolist() == [result.refer for result in expected[:2]] + [-1] == [0, 1, -1]
+    )
+    assert answer["p_referable"][1] == pytest.approx(expected[1].p_referable, abs=1e-4)
     wanted = [list(result.probabilities.values()) for result in expected[:2]] + [[0] * 5]
     np.testing.assert_allclose(answer["probabilities"], wanted, atol=1e-4)
 
@@ -106,8 +134,6 @@ def test_an_export_that_answers_differently_is_not_published(grader, tmp_path, m
 
 
 def test_edited_configuration_is_kept(models, tmp_path):
-    from fundus_tf.serving.repository import serving_commands, write_configuration
-
     out = shutil.copytree(models / "dr", tmp_path / "it's dr")
     (out / "batching.config").write_text("mine")
     write_configuration(out)
@@ -117,6 +143,15 @@ def test_edited_configuration_is_kept(models, tmp_path):
     ).model_config_list.config
     assert (listed.name, listed.base_path) == ("it-s-dr", "/models")
     assert f"{out}:/models:ro" in shlex.split(serving_commands(out).splitlines()[2])
+
+
+def test_our_configuration_is_known_with_windows_line_ends(models, tmp_path):
+    out = shutil.copytree(models, tmp_path / "models")
+    listed = out / "models.config"
+    listed.write_bytes(listed.read_bytes().replace(b"\n", b"\r\n"))
+    shutil.copytree(out / "dr", out / "second")
+    write_configuration(out)
+    assert b'"second"' in listed.read_bytes() and b"\r" not in listed.read_bytes()
 
 
 @pytest.mark.parametrize(

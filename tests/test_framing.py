@@ -1,19 +1,24 @@
+from contextlib import suppress
+
 import cv2
 import numpy as np
 import pytest
 import skimage.data
 import tensorflow as tf
-from drawings import dice, draw_fundus, save
+from drawings import dice, draw_fundus, sample_photograph, save
 from PIL import Image
 
 from fundus_tf.assets import SAMPLE
 from fundus_tf.data import framing
 from fundus_tf.data.cache import cached_frame
 from fundus_tf.data.photographs import photograph_from_array, read_photograph
+from fundus_tf.errors import ImageError
 
 
 def frame(pixels, size=128):
-    return framing.frame_photograph(photograph_from_array(pixels), size)
+    with suppress(ImageError):
+        return framing.frame_photograph(photograph_from_array(pixels), size)
+    return None
 
 
 def resized(pixels, inside, width, height):
@@ -130,6 +135,52 @@ def test_a_squashed_copy_on_white_gives_the_same_frame(photograph):
 )
 def test_says_when_there_is_no_fundus(pixels):
     assert frame(pixels) is None
+
+
+PAIRS = {
+    "side by side": lambda one, other: np.hstack([one, other]),
+    "one above the other": lambda one, other: np.vstack([one, other]),
+    "one dark": lambda one, other: np.hstack([one, other // 4]),
+    "touching": lambda one, other: np.hstack([one[:, 100:-100], other[:, 100:-100]]),
+    "grey": lambda one, other: np.hstack([one, other])[..., 1],
+    "on white": lambda one, other: np.hstack([np.where(x > 0, x, 255) for x in (one, other)]),
+    "four": lambda one, other: np.tile(one, (2, 2, 1)),
+}
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_several_eyes_in_one_picture_are_not_cropped_to_one(photograph, pair):
+    pixels = PAIRS[pair](photograph[0], photograph[0][:, ::-1]).astype("uint8")
+    with pytest.raises(ImageError, match="several fields") as refusal:
+        framing.frame_photograph(photograph_from_array(pixels), 128)
+    assert refusal.value.status == "unsupported"
+
+
+def test_a_shadow_or_a_label_is_no_second_eye(photograph):
+    shadow = 1 - np.exp(-(np.linspace(-6, 6, 640) ** 4))[:, None]
+    labelled = np.hstack([photograph[0], np.zeros((480, 400, 3), "uint8")])
+    labelled[80:400, 680:1000] = 255
+    assert frame(np.uint8(photograph[0] * shadow)) and frame(labelled)
+
+
+def test_a_caption_in_colour_leaves_a_picture_grey(photograph):
+    grey = np.dstack([photograph[0][..., 1]] * 3)
+    cv2.putText(grey, "OD red-free", (150, 140), 0, 1.5, (255, 255, 0), 4)
+    for pixels, expected in ((grey, True), (photograph[0], False)):
+        framed = frame(pixels)
+        assert framed.is_grey == bool(framing.is_grey(framed.pixels)) == expected
+
+
+@pytest.mark.parametrize("contrast", [1, 2, 4])
+def test_grey_retina_with_no_rim_is_framed_at_any_contrast(contrast):
+    green = sample_photograph()[140:560, 110:530, 1].astype("float32")
+    stretched = (green - green.mean()) * contrast + 128
+    assert frame(stretched.clip(0, 255).astype("uint8")).field.mask().all()
+
+
+@pytest.mark.parametrize("name", ["brick", "camera", "grass", "gravel", "coins"])
+def test_other_grey_textures_are_no_retina(name):
+    assert frame(getattr(skimage.data, name)()) is None
 
 
 @pytest.mark.parametrize(("size", "side"), [(1000, 1411), (705, 706), (352, 353), (128, 177)])

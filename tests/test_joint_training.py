@@ -1,5 +1,6 @@
 import json
 
+import keras
 import numpy as np
 import pytest
 from drawings import draw_graded, draw_odir
@@ -9,8 +10,10 @@ from sklearn.metrics import log_loss
 import fundus_tf
 from fundus_tf import FundusError, layers
 from fundus_tf.data.datasets import Sample
+from fundus_tf.description import Description
 from fundus_tf.evaluation.calibration import referral_threshold
 from fundus_tf.files import read_csv
+from fundus_tf.training.class_steps import calibrated_answer
 from fundus_tf.training.partial_labels import possible_classes
 
 RANDOM = np.random.default_rng(0)
@@ -52,6 +55,18 @@ def test_the_referral_threshold_reaches_its_sensitivity_and_little_more(count):
     assert 0.95 <= referred <= 0.95 + 1 / count + 0.011
 
 
+@pytest.mark.parametrize(("patients", "stored"), [(19, None), (20, 0.95)])
+def test_a_threshold_needs_enough_referable_patients(patients, stored):
+    eyes = [
+        Sample("set", "", None, str(n // 2), "", labels={"dr": "3"}) for n in range(2 * patients)
+    ]
+    about, logits = Description("dr", 64, tuple("01234")), RANDOM.normal(size=(len(eyes), 5))
+    output = calibrated_answer(given := keras.Input((5,)), logits, eyes, about, 0.95)
+    description = keras.Model(given, output).layers[-1].description
+    assert description.referral_sensitivity == stored
+    assert (description.referral_threshold is None) == (stored is None)
+
+
 def test_one_run_learns_three_heads_that_each_stand_alone(cli, deepdrid, tmp_path):
     odir, run = draw_odir(tmp_path / "odir"), tmp_path / "run"
     call = ("train", "screening", "--preset", "smoke", "--out", run, "--data", deepdrid)
@@ -64,7 +79,6 @@ def test_one_run_learns_three_heads_that_each_stand_alone(cli, deepdrid, tmp_pat
     assert {"1", "301"} <= tested
 
     grader = fundus_tf.load(run / "dr")
-    assert grader.description.referral_sensitivity == 0.95
     assert list(grader.predict(draw_graded(1, 2))[0].probabilities) == list("01234")
     with pytest.raises(FundusError, match="several heads"):
         fundus_tf.load(run)

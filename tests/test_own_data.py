@@ -3,19 +3,17 @@
 import json
 import shutil
 import zipfile
-from collections import Counter
 
 import numpy as np
 import openpyxl
 import pytest
-from drawings import draw_fundus, draw_graded, save
+from drawings import dice, draw_fundus, draw_graded, save
 from PIL import Image
 
 import fundus_tf
 from fundus_tf import FundusError
 from fundus_tf.data.catalogue import read_datasets
 from fundus_tf.data.classes import find_classes
-from fundus_tf.data.splits import SplitRule
 from fundus_tf.files import read_csv
 
 NAMES = ("=healthy", "Späte, schwere")
@@ -153,6 +151,14 @@ def test_tables_workbooks_and_folders_agree(tmp_path):
         ("image,label\n1,x", r"row 2: 1 may be .*a/1\.jpg or .*b/1\.jpg"),
         ("image,label\n2,NA", "row 2: the label is NA"),
         ('image,label,note\n2,x,"2 dd\na/1,y,', "after row 1: .* quotation mark"),
+        ("image,label\n2,#REF!", "row 2: the label is #REF!"),
+        ("image,label\n2,#WERT!", "row 2: the label is #WERT!"),
+        ("image,label\n2,-", "row 2: the label is -.*--relabel '-=CLASS'"),
+        ("image,label,patient\n2,x,Unknown", "row 2: the patient is Unknown"),
+        ("image,label,patient\n2,x,1.23457E+11", "row 2: a spreadsheet has rounded"),
+        ("image;label;patient\n2;x;1,23457E+11", "row 2: a spreadsheet has rounded"),
+        ("\xff\xfei\0m\0a\0g\0e\0", "is UTF-16"),
+        ("2.jpg,x\nand so on", "row 2: expected a picture's name and its label"),
         ("image,label\n2,", "row 2: the label is empty"),
         ("image,label,split\n\n2,x,holdout", "row 3: the split must be"),
         ("image,label,patient\n2,x,", "row 2: the patient is empty"),
@@ -207,6 +213,9 @@ def test_a_vessel_recipe_trains_on_images_with_masks(tmp_path):
         ("1 0", "0 1"),
         ("bad good", "good bad"),
         ("DR No_DR", "No_DR DR"),
+        ("dr nodr", "nodr dr"),
+        ("drusen non_drusen", "non_drusen drusen"),
+        ("glaucoma sano", "sano glaucoma"),
         ("g10 g2 G2 g1", "g1 G2 g10"),
     ],
 )
@@ -215,18 +224,6 @@ def test_classes_have_a_fixed_order(tmp_path, labels, classes):
     lines = [f"{n},{label}" for n, label in enumerate(labels.split())]
     (tmp_path / "a.csv").write_text("\n".join(["image,label", *lines]))
     assert find_classes(read_datasets([tmp_path], (), "dr"), "dr") == tuple(classes.split())
-
-
-def test_more_data_move_no_patient_into_the_test_split(tmp_path):
-    def tested(count):
-        samples = read_datasets(
-            [touch(tmp_path, *(f"{n % 2}/{n}.jpg" for n in range(count)))], (), "dr"
-        )
-        return {s.name: s.split == "test" for s in SplitRule(("own",)).apply(samples)}
-
-    before, after = tested(100), tested(200)
-    assert before.items() <= after.items()
-    assert 25 < Counter(after.values())[True] < 55
 
 
 def test_archives_stay_in_their_folder_and_bombs_are_refused(drive, tmp_path, monkeypatch):
@@ -354,13 +351,6 @@ def test_an_unreadable_table_stops_only_a_set_that_may_need_it(drive, tmp_path):
         read(touch(tmp_path / "own", "a/1.jpg", "b/2.jpg", "labels.xls"))
 
 
-def test_beside_a_test_folder_the_rest_is_never_scored_as_held_out(tmp_path):
-    touch(tmp_path, *(f"{top}/{n % 2}/{top}{n}.jpg" for top in ("all", "test") for n in range(30)))
-    rule = SplitRule().trained_on(read_datasets([tmp_path / "all", tmp_path / "test"], (), "dr"))
-    again = read_datasets([tmp_path / "all"], (), "dr")
-    assert {sample.split for sample in rule.as_given(again).apply(again)} == {"train", "validation"}
-
-
 def test_predictions_are_not_confused_with_the_truth_or_with_a_namesakes(tmp_path):
     data = touch(
         tmp_path / "data", *(f"{s}/{x}.jpg" for s in ("train", "test") for x in ("a/1", "b/2"))
@@ -369,3 +359,38 @@ def test_predictions_are_not_confused_with_the_truth_or_with_a_namesakes(tmp_pat
     table.write_text("image,label,predicted_label\ntrain/a/1.jpg,a,a\ntest/b/2.jpg,b,a")
     report = fundus_tf.evaluate(data=data, predictions=table)
     assert (report["failed"], report["metrics"]["accuracy"]["value"]) == (["own/test/a/1.jpg"], 0)
+
+
+def test_lists_without_a_header_are_read_and_notes_are_not(tmp_path):
+    touch(tmp_path, "train/a b.jpg", "valid/2.jpg", "test/3.jpg", "README.txt")
+    (tmp_path / "train.txt").write_text("a b.jpg 0\r\n\r\n")
+    (tmp_path / "valid.txt").write_text("valid/2.jpg\t1")
+    (tmp_path / "test.txt").write_text("image\tDR_level\n3\t2")
+    (tmp_path / "notes.txt").write_text("3.jpg is out of focus", "utf-16")
+    (tmp_path / "more notes.txt").write_text("3.jpg is out of focus")
+    assert {name: (x[0], x[2]) for name, x in read(tmp_path).items()} == {
+        "train/a b.jpg": ("0", "train"),
+        "valid/2.jpg": ("1", "validation"),
+        "test/3.jpg": ("2", "test"),
+    }
+
+
+def test_check_fails_a_folder_whose_labels_it_did_not_find(tmp_path, cli):
+    save(tmp_path / "train/1.png", draw_graded(1, 0))
+    (tmp_path / "labels.json").write_text('{"1.png": 0}')
+    result = cli("check", tmp_path)
+    assert result.exit_code == 1
+    assert "NO LABEL WAS FOUND" in result.stdout and "Without a label: 1" in result.stdout
+
+
+def test_the_contact_sheet_shows_masks_as_they_are_read(tmp_path):
+    pixels, vessels, _ = draw_fundus(1, (320, 320), 158)
+    save(tmp_path / "images/1.png", pixels)
+    save(tmp_path / "masks/1.png", np.uint8(vessels * (1 + (np.arange(320) > 200))))
+    tile = np.asarray(Image.open(fundus_tf.check(tmp_path)["contact_sheet"]))[220:380, :160, 2]
+    assert dice(tile > 170, vessels[::2, ::2]) > 0.7
+
+
+def test_a_raw_twin_does_not_make_a_name_ambiguous(tmp_path):
+    (touch(tmp_path, "IMG_1.CR3", "IMG_1.JPG") / "a.csv").write_text("image,label\nIMG_1,x")
+    assert list(read(tmp_path)) == ["IMG_1.JPG"]

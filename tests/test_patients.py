@@ -16,10 +16,15 @@ ROWS = [
 ]
 
 
-def patients(tmp_path, text):
+def listed_in(tmp_path, text, images, earlier=(), before=()):
     (tmp_path / "patients.csv").write_text(text)
-    listed = read_patients(tmp_path / "patients.csv", [Path(row.image) for row in ROWS])
-    return by_patient(listed, ROWS)
+    now, then = ({Path(name): name for name in names} for names in (images, earlier))
+    return read_patients(tmp_path / "patients.csv", now, then, before)
+
+
+def patients(tmp_path, text):
+    rows = {row.image: row for row in ROWS}
+    return by_patient(listed_in(tmp_path, text, rows), rows)
 
 
 def verdicts(found):
@@ -30,6 +35,7 @@ def verdicts(found):
     "text",
     [
         "image,patient\n1_left.jpg,Ann\n1_right.jpg,Ann\n",
+        "image,patient\n1_left.jpg,Ann\n1_right.jpg,ann\n1_left,ANN",
         "Clinic list\n\nPatient ID;File;Eye\nAnn;1_LEFT;OS\n;;\nANN;in\\1_right.JPG;Right eye\n",
     ],
 )
@@ -53,6 +59,8 @@ def test_an_unread_or_missing_eye_never_leaves_a_patient_healthy(tmp_path):
         ("image,patient\n2_right,Bo", "Give its folder"),
         ("image,patient\n1_left,Ann\n1_left,Bo", "listed before"),
         ("image,patient\n1_left,", "patient is empty"),
+        ("image,patient\n1_left,unknown", "patient is unknown"),
+        ("image,patient\n1_left,4.3E+11", "rounded"),
         ("image,patient,eye\n1_left,Ann,both", "left or right"),
         ("image,patient\n9,Ann", "names none"),
         ("image,age\n1_left,60", "columns image and patient"),
@@ -70,11 +78,29 @@ def test_a_patients_name_is_no_formula(tmp_path):
 
 def test_a_namesake_in_another_folder_is_never_taken_for_a_patients(tmp_path):
     def found(text, *earlier):
-        (tmp_path / "list.csv").write_text(f"image,patient\n{text}")
-        listed = read_patients(tmp_path / "list.csv", [Path("in/P1/v1/left.jpg")], earlier)
-        return [entry.is_screened for entry in listed]
+        listed = listed_in(tmp_path, f"image,patient\n{text}", ["in/P1/v1/left.jpg"], earlier)
+        return [bool(entry.photograph) for entry in listed]
 
     assert found("P1/v1/left.jpg,P1\nP2/v1/left.jpg,P2") == [True, False]
     assert found("D:\\eyes\\P1\\v1\\left.jpg,P1\nD:\\eyes\\P2\\v1\\left.jpg,P2") == [True, False]
-    monday = Path("monday/2.jpg")
+    monday = "monday/2.jpg"
     assert found("left,P1\n2.jpg,P2\nmonday/2.jpg,P3", monday) == [True, False, True]
+
+
+def test_a_number_is_one_patient_with_or_without_its_zeros(tmp_path):
+    assert len(patients(tmp_path, "image,patient\n1_left,007\n1_right,7")) == 1
+
+
+def test_a_later_table_adds_to_an_earlier_one_and_may_correct_it(tmp_path):
+    def later(text, *images):
+        listed = listed_in(tmp_path, f"image,patient\n{text}", images, before=monday)
+        return [(entry.patient, entry.photograph) for entry in listed]
+
+    monday = listed_in(tmp_path, "image,patient\n1,Ann\n22,Bo", ["mon/1.jpg", "mon/2.jpg"])
+    kept = [("Ann", "mon/1.jpg"), ("Bo", None)]
+    assert later("3,Cy", "tue/3.jpg") == [*kept, ("Cy", "tue/3.jpg")]
+    assert later("1,Ann\n3,Cy", "tue/3.jpg") == [*kept, ("Cy", "tue/3.jpg")]
+    assert later("1,Di\n2,Bo", "mon/1.jpg", "mon/2.jpg") == [
+        ("Di", "mon/1.jpg"),
+        ("Bo", "mon/2.jpg"),
+    ]

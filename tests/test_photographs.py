@@ -2,6 +2,7 @@ import gzip
 import io
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 from drawings import draw_fundus, save
@@ -11,13 +12,14 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
 from fundus_tf.data.finding import find_photographs
-from fundus_tf.data.photographs import photograph_from_array, read_mask, read_photograph
+from fundus_tf.data.masks import read_map, read_mask
+from fundus_tf.data.photographs import photograph_from_array, read_photograph
 from fundus_tf.errors import ImageError
 
 PIXELS, VESSELS, INSIDE = draw_fundus()
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.TIF", "a.bmp", "a.ppm", "a.webp"])
+@pytest.mark.parametrize("name", ["a.png", "a.TIF", "a.bmp", "a.ppm", "a.webp", "a.jp2"])
 def test_lossless_formats_give_the_same_pixels(tmp_path, name):
     path = save(tmp_path / name, PIXELS, lossless=True)
     misnamed = path.rename(tmp_path / "ä, b.jpg")
@@ -86,6 +88,47 @@ def test_masks_agree_however_they_are_stored(tmp_path):
     assert not read_mask(save(tmp_path / "empty.png", VESSELS & False)).any()
 
 
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [
+        ([0, 1, 2], "a.png"),
+        ([0, 1, 2, 3, 4, 9], "a.png"),
+        ([0, 100, 255], "a.png"),
+        ([0, 100, 255], "a.jpg"),
+        ([(0, 0, 0), (255, 0, 0), (0, 0, 90)], "a.png"),
+        ([(68, 1, 84), (33, 145, 140), (253, 231, 37)], "a.png"),
+    ],
+)
+def test_no_class_of_a_mask_is_lost(tmp_path, values, name):
+    classes = np.zeros((160, 160), int)
+    for number in range(1, len(values)):
+        classes[8:-8, 24 * number : 24 * number + 8] = number
+    path = save(tmp_path / name, np.uint8(values)[classes], quality=90)
+    assert np.array_equal(read_mask(path), classes > 0)
+    if name == "a.png" and len(values) == 3:
+        assert np.array_equal(read_map(path), classes > 0)
+
+
+def test_soft_edges_are_cut_at_half(tmp_path):
+    large = draw_fundus(0, (640, 704), 288)[1]
+    soft = cv2.resize(np.uint8(large) * 255, (352, 320), interpolation=cv2.INTER_AREA)
+    assert np.array_equal(read_mask(save(tmp_path / "a.png", soft)), soft > 127)
+
+
+def test_avif_is_read_and_other_formats_are_named(tmp_path):
+    avif = save(tmp_path / "a.avif", PIXELS, quality=95)
+    assert np.abs(read_photograph(avif).pixels.astype(int) - PIXELS).mean() < 2
+    (tmp_path / "b").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
+    save(tmp_path / "c.NEF", PIXELS, format="TIFF")  # Its first picture is a preview.
+    (tmp_path / "d.e2e").write_bytes(b"CMDb")
+    shared = save(tmp_path / "e.heic", PIXELS, format="JPEG")
+    assert read_photograph(shared).shape == PIXELS.shape[:2]
+    others = find_photographs(tmp_path)[1:-1]
+    for path, name in zip(others, ("HEIC", "camera raw", "eye scanner"), strict=True):
+        with pytest.raises(ImageError, match=name):
+            read_photograph(path)
+
+
 def test_folders_give_their_pictures_once(tmp_path, capsys):
     wanted = [save(tmp_path / "a.JPG", PIXELS), save(tmp_path / "b" / "scan", PIXELS, format="PNG")]
     save(tmp_path / ".hidden" / "c.png", PIXELS)
@@ -111,6 +154,33 @@ def save_dicom(path, colour, syntax=uid.ExplicitVRLittleEndian, pixels=PIXELS, b
     return path
 
 
+def retagged(path, stream=None, syntax=None, **fields):
+    """A field of None is removed."""
+    file = dcmread(path)
+    if stream:
+        file.PixelData, file.file_meta.TransferSyntaxUID = encapsulate([stream]), syntax
+        file["PixelData"].VR = "OB"
+    for name, value in fields.items():
+        delattr(file, name) if value is None else setattr(file, name, value)
+    file.save_as(path)
+    return path
+
+
+def compressed(stream, syntax, colour, **options):
+    return lambda path: retagged(
+        save_dicom(path, "RGB", **options), stream, syntax, PhotometricInterpretation=colour
+    )
+
+
+def jpeg(adobe_transform=None, **options):
+    """Without the JFIF segment, and perhaps with Adobe's."""
+    Image.fromarray(PIXELS).save(encoded := io.BytesIO(), "JPEG", quality=98, **options)
+    body = encoded.getvalue()[4 + int.from_bytes(encoded.getvalue()[4:6]) :]
+    if adobe_transform is not None:
+        body = b"\xff\xee\0\x0eAdobe\0d\0\0\0\0" + bytes([adobe_transform]) + body
+    return b"\xff\xd8" + body
+
+
 def save_as_mode(path, mode):
     Image.fromarray(PIXELS).convert(mode, palette=Image.Palette.ADAPTIVE).save(path, quality=98)
 
@@ -119,7 +189,33 @@ def save_with_clear_surround(path):
     save(path, np.dstack([np.where(INSIDE[..., None], PIXELS, 255), INSIDE * 255]).astype("uint8"))
 
 
+YCBCR, DEEP = convert_color_space(PIXELS, "RGB", "YBR_FULL"), PIXELS.astype("uint16") * 16
+BASELINE = uid.JPEGBaseline8Bit
 WAYS = {
+    "adobe.dcm": compressed(jpeg(1), BASELINE, "YBR_FULL_422"),
+    "jpeg tagged rgb.dcm": compressed(jpeg(), BASELINE, "RGB"),
+    "true rgb jpeg.dcm": compressed(jpeg(keep_rgb=True), BASELINE, "RGB"),
+    "rgb jpeg tagged ybr.dcm": compressed(jpeg(0, keep_rgb=True), BASELINE, "YBR_FULL"),
+    "partial.dcm": compressed(jpeg(), BASELINE, "YBR_PARTIAL_420"),
+    "lossless.dcm": compressed(
+        imagecodecs.jpeg8_encode(PIXELS, lossless=True), uid.JPEGLosslessSV1, "RGB"
+    ),
+    "deep lossless.dcm": compressed(
+        imagecodecs.jpeg8_encode(DEEP, lossless=True, bitspersample=12),
+        *(uid.JPEGLossless, "RGB"),
+        pixels=DEEP,
+        bits=12,
+    ),
+    "ls.dcm": compressed(imagecodecs.jpegls_encode(PIXELS), uid.JPEGLSLossless, "RGB"),
+    "2000.dcm": compressed(
+        imagecodecs.jpeg2k_encode(PIXELS, codecformat="j2k"), uid.JPEG2000Lossless, "YBR_RCT"
+    ),
+    "ybr tagged rgb.dcm": lambda path: save_dicom(path, "RGB", pixels=YCBCR),
+    "rgb tagged ybr.dcm": lambda path: save_dicom(path, "YBR_FULL"),
+    "12 in 16.dcm": lambda path: save_dicom(path, "RGB", pixels=DEEP, bits=16),
+    "8 in 16.dcm": lambda path: retagged(
+        save_dicom(path, "RGB", pixels=DEEP // 16, bits=16), PlanarConfiguration=None
+    ),
     "plain.dcm": lambda path: save_dicom(path, "RGB"),
     "IM0001": lambda path: save_dicom(
         path, "YBR_FULL", pixels=convert_color_space(PIXELS, "RGB", "YBR_FULL")
@@ -155,3 +251,32 @@ def test_inverted_grey_dicom_is_turned_back_and_a_huge_one_is_refused(tmp_path):
     file.save_as(path)
     with pytest.raises(ImageError, match="100 megapixels"):
         read_photograph(path)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_true_colour_tag_stands_whatever_the_tint(tmp_path, seed):
+    tint = np.random.default_rng(seed).uniform(20, 255, 3)
+    pixels = np.uint8(PIXELS[..., :1] / 255 * tint)
+    for colour, stored in (
+        ("RGB", pixels),
+        ("YBR_FULL", convert_color_space(pixels, "RGB", "YBR_FULL")),
+    ):
+        found = read_photograph(save_dicom(tmp_path / colour, colour, pixels=stored)).pixels
+        assert np.abs(found.astype(int) - pixels).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"SamplesPerPixelUsed": 2}, "two-colour"),
+        ({"BitsAllocated": None}, "lacks BitsAllocated"),
+        ({"PhotometricInterpretation": "YBR_PARTIAL_422"}, "colours are not"),
+        ({"Rows": 200}, "not of the size"),
+        ({"stream": jpeg(), "syntax": BASELINE, "Rows": 100}, "not of the size"),
+        ({"stream": jpeg()[:3000], "syntax": BASELINE}, "cut short"),
+        ({"stream": jpeg(), "syntax": uid.MPEG2MPML}, "MPEG2"),
+    ],
+)
+def test_a_refused_dicom_file_names_its_cause(tmp_path, change, cause):
+    with pytest.raises(ImageError, match=cause):
+        read_photograph(retagged(save_dicom(tmp_path / "a.dcm", "RGB"), **change))

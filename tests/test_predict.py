@@ -1,4 +1,6 @@
 import csv
+import errno
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,6 +11,10 @@ from PIL import Image
 
 import fundus_tf
 from fundus_tf.assets import SAMPLE
+from fundus_tf.data.cache import read_frame
+from fundus_tf.data.framing import frame_photograph
+from fundus_tf.data.photographs import photograph_from_array
+from fundus_tf.files import write_text
 from fundus_tf.inference.weights import locate
 
 PIXELS, VESSELS, _ = draw_fundus(50)
@@ -143,3 +149,24 @@ def test_a_file_name_cannot_become_a_formula(run, cli, tmp_path, monkeypatch):
     (row,) = table(tmp_path / "out")
     assert (row["image"], row["mask"]) == ("./=1+1.png", "./=1+1_vessels.png")
     assert (tmp_path / "out" / row["mask"]).exists()
+
+
+def test_predict_follows_the_keras_models_weights(grader):
+    predictor = fundus_tf.load(grader)
+    (before,) = predictor.predict(PIXELS)
+    frames = read_frame(SAMPLE, 64).pixels[None].repeat(2, axis=0).astype("float32")
+    predictor.model.compile("sgd", "sparse_categorical_crossentropy", jit_compile=False)
+    predictor.model.fit(frames, np.array([4, 4]), verbose=0)
+    (after,) = predictor.predict(PIXELS)
+    frame = frame_photograph(photograph_from_array(PIXELS), 64).pixels[None].astype("float32")
+    np.testing.assert_allclose(after.answer.values, predictor.model(frame)[0], atol=1e-4)
+    assert after.probabilities != pytest.approx(before.probabilities, abs=1e-3)
+
+
+def test_a_full_disk_names_the_file(tmp_path, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", full)
+    with pytest.raises(OSError, match=r"No space left on device: .*notes\.txt"):
+        write_text(tmp_path / "notes.txt", "")

@@ -9,7 +9,7 @@ from drawings import dice
 import fundus_tf
 from fundus_tf.data.cache import read_frame
 from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.photographs import read_mask
+from fundus_tf.data.masks import read_mask
 from fundus_tf.data.splits import labelled
 from fundus_tf.data.vessel_labels import read_truth
 from fundus_tf.evaluation import vessel_metrics

@@ -45,7 +45,7 @@ def test_rows_open_their_pictures_and_names_stay_text(browser, screener, tmp_pat
     browser.get((shutil.move(tmp_path / "out", tmp_path / "sent") / "index.html").as_uri())
 
     assert column(browser, 1) == ["Not assessed", "None found"]
-    assert column(browser, 2)[1].endswith(f"{MARKUP}</script>#?.png")
+    assert column(browser, 2) == ["blurred.png", f"{MARKUP}</script>#?.png"]
     assert column(browser, 2, "patients") == ["</script><b>Bo"]
     assert column(browser, 3) == ["", "0"]
     assert "new photograph or a person's look" in column(browser, 5)[0]
@@ -67,7 +67,7 @@ def test_five_thousand_rows_sort_filter_and_page(browser, screener, tmp_path):
         )
         for n in range(5000)
     ]
-    write_report(tmp_path, rows, [], screener.panel)
+    write_report(tmp_path, rows, [], screener.panel, {})
     browser.get((tmp_path / "index.html").as_uri())
     assert column(browser, 2) == [f"{n}.jpg" for n in range(4999, 4500, -5)]
     browser.find_element(By.CLASS_NAME, "next").click()

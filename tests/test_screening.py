@@ -53,11 +53,23 @@ def test_the_command_gives_every_input_a_row_and_no_failure_a_grade(cli, clinic,
     save(clinic / "orange.jpg", draw_orange())
     (clinic / "torn.jpg").write_bytes(SAMPLE.read_bytes()[:9000])
     save_dicom(clinic / "x.dcm", "RGB", pixels=EYE)
+    save(clinic / "y.jpg", np.hstack([EYE, EYE[:, ::-1]]))
+    (clinic / "z.cr3").write_bytes(bytes(99))
     result = cli("screen", clinic, "--out", tmp_path / "out")
     rows = read_csv(tmp_path / "out/screening.csv")
     assert result.exit_code == 1
     assert [row["status"] for row in rows] == (
-        ["ok", "ungradable", "ok", "not_fundus", "not_fundus", "error", "ok"]
+        [
+            "ok",
+            "ungradable",
+            "ok",
+            "not_fundus",
+            "not_fundus",
+            "error",
+            "ok",
+            "unsupported",
+            "error",
+        ]
     )
     answers = ("dr_grade", "p_referable", "disease", *MEASURES)
     for row in rows:
@@ -117,8 +129,8 @@ def test_vessel_measures_hold_when_the_photograph_is_resized(screener):
     ],
 )
 def test_the_more_urgent_of_grade_and_disease_decides(grades, disease, priority):
-    names = SimpleNamespace(classes=CLASSES["disease"])
-    panel = SimpleNamespace(frame_size=0, referral_threshold=0.25, description=lambda role: names)
+    names = SimpleNamespace(classes=CLASSES["disease"], applied_threshold=0.25)
+    panel = SimpleNamespace(frame_size=0, description=lambda role: names)
     diseases = tf.one_hot(names.classes.index(disease), 5)
     opinions = {"dr": Opinion(tf.constant(grades), None), "disease": Opinion(diseases, None)}
     assert PRIORITIES[max(map(int, Examination(panel).levels(opinions)))] == priority
@@ -157,7 +169,34 @@ def test_a_changed_file_is_screened_again_and_a_moved_one_is_not(screener, exami
     screen_into(screener, [moved / "c.png"], moved / "out", None)
     assert examined == ["a.png"]
     kept = [row["image"] for row in read_csv(moved / "out/screening.csv")]
-    assert kept == list(map(str, (clinic / "a.png", clinic / "b.png", moved / "c.png")))
+    assert kept == list(map(str, (*[clinic / "a.png"] * 2, clinic / "b.png", moved / "c.png")))
+
+
+def test_a_card_that_reuses_a_name_loses_no_patient(screener, examined, tmp_path):
+    card, out, table = tmp_path / "card", tmp_path / "out", tmp_path / "today.csv"
+    for patient, pixels in (("Ann", BLURRED), ("Bo", EYE)):
+        save(card / "IMG_0001.jpg", pixels)
+        table.write_text(f"image,patient\nIMG_0001.jpg,{patient}\n{tmp_path}/gone.jpg,Cy")
+        screen_into(screener, [card], out, table)
+    screen_into(screener, [card.rename(tmp_path / "filed")], out, None)
+    assert len(examined) == 2
+    first, second = read_csv(out / "screening.csv")
+    assert (first["status"], second["status"], second["detail"]) == ("ungradable", "ok", "")
+    assert "since taken this file's name" in first["detail"]
+    people = {x["patient"]: x["status"] for x in read_csv(out / "screening_by_patient.csv")}
+    assert people == {"Ann": "ungradable", "Bo": "ok", "Cy": "error"}
+    page = (out / "index.html").read_text()
+    assert "IMG_0001.jpg (earlier)" in page and tmp_path.name not in page
+
+
+def test_a_table_saved_again_resumes_and_one_that_lost_a_row_does_not(screener, clinic, tmp_path):
+    first, table = screen_into(screener, [clinic], tmp_path, None), tmp_path / "screening.csv"
+    header, *lines = table.read_text().splitlines()
+    table.write_text("\ufeff" + "\n".join([header, *reversed(lines), ""]), "utf-8")
+    assert screen_into(screener, [clinic], tmp_path, None) == first
+    table.write_text("\n".join([header, *lines[1:], ""]))
+    with pytest.raises(FundusError, match=r"edited, in the row of a\.png"):
+        screen_into(screener, [clinic / "b.png"], tmp_path, None)
 
 
 def test_a_namesake_from_another_working_folder_takes_no_ones_row(screener, tmp_path, monkeypatch):
@@ -175,7 +214,9 @@ def test_a_namesake_from_another_working_folder_takes_no_ones_row(screener, tmp_
         ("screening.csv", lambda text: text.replace("fingerprint", "fingerprint,notes"), "edited"),
         ("screening.csv", lambda text: text + "Call Ann back\n", "edited"),
         ("screening.csv", lambda text: text.replace(",ok,", ",seen,"), "edited"),
-        ("screening.csv", lambda text: text[:-37] + "000000" + text[-31:], "other models"),
+        ("screening.csv", lambda text: text[:-46] + "000000" + text[-40:], "other models"),
+        ("screening.csv", lambda text: text.replace(",none_found,", ",urgent,"), "edited"),
+        ("screening.csv", lambda text: text.replace(",0,0.", ",3,0."), "edited"),
     ],
 )
 def test_a_folder_with_other_work_is_left_alone(screener, clinic, tmp_path, name, change, message):
@@ -203,8 +244,9 @@ def test_one_saved_model_gives_the_same_rows(screener, clinic, tmp_path):
     files = np.array([path.read_bytes() for path in sorted(clinic.iterdir())], object)
     served = CppModel(version).run("serving_default", {"image_bytes": files})
     for index, own in enumerate(screener.screen(clinic)):
-        found = findings_of(own.image, {name: x[index] for name, x in served.items()})
-        assert vars(replace(found, detail=own.detail)) == pytest.approx(vars(own), abs=1e-3)
+        found = findings_of({name: x[index] for name, x in served.items()}, own.image)
+        found = replace(found, detail=own.detail) if own.status == "error" else found
+        assert vars(found) == pytest.approx(vars(own), abs=1e-3)
     assert served["dr_grade"].tolist() == [0, -1, 0, -1, -1]
     assert tf.io.decode_png(served["mask_png_bytes"][0]).shape == (700, 700, 1)
     with pytest.raises(FundusError, match="whole screening"):

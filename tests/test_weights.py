@@ -10,6 +10,7 @@ from drawings import draw_fundus
 
 import fundus_tf
 from fundus_tf import FundusError
+from fundus_tf.models.backbones import backbone
 
 
 def test_every_kind_of_weights_gives_one_answer(run):
@@ -59,3 +60,35 @@ def test_a_saved_model_that_writes_files_is_refused(run, tmp_path):
     shutil.copytree(run / "saved_model/1/assets.extra", tmp_path / "model/assets.extra")
     with pytest.raises(FundusError, match="WriteFile"):
         fundus_tf.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("place", np.linspace(0.001, 0.999, 12))
+def test_a_file_that_is_damaged_anywhere_is_refused(run, tmp_path, place):
+    contents = bytearray((run / "model.keras").read_bytes())
+    start = int(place * len(contents))
+    contents[start : start + 8] = bytes(255 - byte for byte in contents[start : start + 8])
+    (tmp_path / "damaged.keras").write_bytes(contents)
+    with pytest.raises(FundusError, match=r"damaged\.keras"):
+        fundus_tf.load(tmp_path / "damaged.keras")
+
+
+@pytest.mark.parametrize("name", ["variables.data-00000-of-00001", "variables.index"])
+@pytest.mark.parametrize("kept", [0, 20])
+def test_truncated_variables_are_refused(run, tmp_path, name, kept):
+    path = shutil.copytree(run / "saved_model/1", tmp_path / "1") / "variables" / name
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(FundusError, match="not a whole SavedModel"):
+        fundus_tf.load(tmp_path)
+
+
+def test_a_dropped_download_is_an_error_with_its_cause(monkeypatch):
+    class Dropped(Exception):
+        pass
+
+    def download(*names, **options):
+        raise Dropped("peer closed connection")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    for name in ("timm/resnet18.a1_in1k", "timm/resnest50d.in1k"):
+        with pytest.raises(FundusError, match="peer closed connection"):
+            backbone(name)

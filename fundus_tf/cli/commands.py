@@ -1,6 +1,8 @@
 """The `fundus-tf` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import json
+import signal
+import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -10,30 +12,15 @@ import click
 
 import fundus_tf
 from fundus_tf import runtime
-
-PATH = click.Path(path_type=Path, readable=False)
-WEIGHTS_HELP = "A bundled name, a run folder, a .keras file or a SavedModel folder."
-data_option = click.option(
-    "--data",
-    type=PATH,
-    multiple=True,
-    metavar="DIR",
-    help="A data set's folder, zip archive or table. May be repeated.",
+from fundus_tf.cli.options import (
+    PATH,
+    WEIGHTS_HELP,
+    data_option,
+    once,
+    panel_options,
+    relabel_option,
+    stride_option,
 )
-stride_option = click.option(
-    "--stride",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Segment by overlapping patches N pixels apart, or whole images if 0. "
-    "Default: as the model was saved.",
-)
-
-
-def panel_options(command: Any) -> Any:
-    for role in ("vessels", "disease", "dr", "quality"):
-        help_text = f"Weights to screen with in place of the bundled `{role}`."
-        command = click.option(f"--{role}", metavar="W", help=help_text)(command)
-    return command
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -86,11 +73,12 @@ def list_() -> None:
 @main.command()
 @click.argument("recipe")
 @data_option
+@relabel_option
 @click.option("--preset", default="quick", show_default=True, help="smoke, quick, best or paper.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change one setting.")
 @click.option("--out", type=PATH, metavar="RUN", help="Default: runs/RECIPE-PRESET.")
 def train(
-    recipe: str, data: tuple[Path, ...], preset: str, changes: tuple[str, ...], out: Path | None
+    recipe: str, data: tuple[Path, ...], preset: str, changes: tuple[str, ...], **options: Any
 ) -> None:
     """Train, evaluate and export RECIPE. Run it again to resume.
 
@@ -106,7 +94,7 @@ def train(
     settings = {
         key.strip(): value for key, _, value in (change.partition("=") for change in changes)
     }
-    run = fundus_tf.train(recipe, data, preset=preset, settings=settings, out=out)
+    run = fundus_tf.train(recipe, data, preset=preset, settings=settings, **options)
     if not cluster().is_chief:
         return
     reports = [read_evaluation(folder)[0] for folder in RunFolder(run).evaluations]
@@ -119,12 +107,11 @@ def train(
 
 
 @main.command()
-@click.option("--weights", metavar="W", help=WEIGHTS_HELP)
-@click.option(
-    "--predictions", type=PATH, metavar="DIR", help="Another tool's output, to score instead."
-)
+@once("--weights", metavar="W", help=WEIGHTS_HELP)
+@once("--predictions", type=PATH, metavar="DIR", help="Another tool's output, to score instead.")
 @data_option
-@click.option(
+@relabel_option
+@once(
     "--split",
     metavar="S",
     help="test, validation, train or all. Default: test, or validation if test has no labels.",
@@ -152,17 +139,19 @@ def evaluate(as_json: bool, **options: Any) -> None:
 
 @main.command()
 @click.argument("paths", metavar="[PATH]...", type=PATH, nargs=-1)
-@click.option("--weights", metavar="W", help=f"{WEIGHTS_HELP} Default: vessels.")
+@once("--weights", metavar="W", help=f"{WEIGHTS_HELP} Default: vessels.")
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="Gets predictions.csv and the pictures."
 )
 @click.option("--probability", is_flag=True, help="Also write each 8-bit probability map.")
 @click.option("--explain", is_flag=True, help="Also draw where a classifier looked.")
 @stride_option
-@click.option(
-    "--server", metavar="URL", help="Ask TF Serving, at http://HOST:PORT or grpc://HOST:PORT."
+@once(
+    "--server",
+    metavar="URL",
+    help="Ask TF Serving, at http://HOST:PORT, grpc://HOST:PORT or unix:SOCKET.",
 )
-@click.option("--model", metavar="NAME", help="The model's name on the server.")
+@once("--model", metavar="NAME", help="The model's name on the server.")
 @click.option("--batch-size", default=8, show_default=True, help="Photographs in one request.")
 @click.option("--timeout", default=60.0, show_default=True, help="Seconds to wait for an answer.")
 def predict(
@@ -203,6 +192,9 @@ def predict(
         (row,) = rows
         if "label" in row:
             click.echo(f"Label: {row['label']} ({float(row['p_' + row['label']]):.0%})")
+        if "refer" in row:
+            decision = "yes" if row["refer"] == "1" else "no"
+            click.echo(f"Refer: {decision} ({float(row['p_referable']):.0%} for grade 2 and up)")
         for picture in {"overlay", "heatmap"} & set(row):
             click.echo(f"{picture.capitalize()}: {out / row[picture]}")
 
@@ -212,7 +204,7 @@ def predict(
 @click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="Gets screening.csv and index.html."
 )
-@click.option(
+@once(
     "--patients", type=PATH, metavar="TABLE", help="With the columns image, patient and maybe eye."
 )
 @panel_options
@@ -226,7 +218,7 @@ def screen(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
     from fundus_tf.screening.table import TABLE
 
     rows = fundus_tf.screen(paths, out, **_given(options))
-    failed = [row for row in rows if row.status in ("error", "not_fundus")]
+    failed = [row for row in rows if row.status not in ("ok", "ungradable")]
     for row in failed:
         click.echo(f"{click.format_filename(row.image)}: {row.detail}", err=True)
     counts = Counter(row.priority for row in rows)
@@ -279,7 +271,12 @@ def export(
         if chosen != "screen":
             raise click.UsageError(f"--{next(iter(own))} goes with --weights screen alone.")
         chosen = fundus_tf.screener(**own)
-    click.echo(fundus_tf.export(chosen, out, format=format, data=data, int8=int8))
+    # As an exception, it lets the draft be removed. After a SIGKILL, the next export does that.
+    usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        click.echo(fundus_tf.export(chosen, out, format=format, data=data, int8=int8))
+    finally:
+        signal.signal(signal.SIGTERM, usual)
     if format == "savedmodel":
         click.echo(serving_commands(out.expanduser()))
 
@@ -306,11 +303,12 @@ def compare(runs: tuple[Path, ...], out: Path | None) -> None:
 @click.argument("data", metavar="DIR", type=PATH)
 @click.option("--out", type=PATH, metavar="DIR", help="Gets the contact sheet. Default: the cache.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
-def check(data: Path, out: Path | None, as_json: bool) -> None:
+@relabel_option
+def check(data: Path, as_json: bool, **options: Any) -> None:
     """Audit a data set: counts, damaged and missing files, leaks, duplicates and shortcuts."""
     from fundus_tf.evaluation.data_check import findings_text
 
-    findings = fundus_tf.check(data, out=out)
+    findings = fundus_tf.check(data, **options)
     click.echo(json.dumps(findings, indent=2) if as_json else findings_text(findings))
-    if findings["unreadable"] or findings["missing"]:
+    if findings["unreadable"] or findings["missing"] or not findings["labelled"]:
         raise SystemExit(1)

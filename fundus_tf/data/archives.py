@@ -1,8 +1,11 @@
 """Unpacks a data set's zip archive into the cache, once."""
 
+import glob
+import re
 import shutil
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import filelock
@@ -20,7 +23,7 @@ _MAX_GROWTH, _ALWAYS_ALLOWED_BYTES = 50, 2**30
 
 def unpacked(archive: Path) -> Path:
     """The folder with the archive's files, and with those of the archives directly inside it."""
-    folder = private_cache("archives") / file_digest(archive)[:32] / archive.stem.lstrip(".")
+    folder = private_cache("archives-v2") / file_digest(archive)[:32] / archive.stem.lstrip(".")
     folder.parent.mkdir(exist_ok=True)
     with filelock.FileLock(folder.parent / ".lock"):
         if not folder.exists():
@@ -30,10 +33,29 @@ def unpacked(archive: Path) -> Path:
             allowed = max(_MAX_GROWTH * archive.stat().st_size, _ALWAYS_ALLOWED_BYTES)
             with written_aside(folder) as draft:
                 allowed -= _unpack(archive, draft, allowed, archive)
+                for first in first_parts(draft.rglob("*")):
+                    _join_parts(first, archive)
                 for inner in sorted(draft.rglob("[!.]*.[zZ][iI][pP]")):
                     allowed -= _unpack(inner, inner.with_suffix(""), allowed, archive)
                     inner.unlink()
     return folder
+
+
+def first_parts(files: Iterable[Path]) -> list[Path]:
+    """Of archives that were cut into `.zip.001`, `.zip.002` and so on, as EyePACS's are."""
+    return sorted(path for path in files if re.fullmatch(r"[^.].*\.zip\.001", path.name, re.I))
+
+
+def _join_parts(first: Path, named: Path) -> None:
+    """The parts are plain pieces of one file. Each goes once it is copied, to save room."""
+    parts = sorted(first.parent.glob(f"{glob.escape(first.stem)}.[0-9][0-9][0-9]"))
+    with first.with_suffix("").open("wb") as whole:
+        for number, part in enumerate(parts, 1):
+            if int(part.suffix[1:]) != number:
+                raise FundusError(f"{named} lacks {first.stem}.{number:03}.")
+            with part.open("rb") as piece:
+                shutil.copyfileobj(piece, whole)
+            part.unlink()
 
 
 def _unpack(archive: Path, folder: Path, allowed: int, named: Path) -> int:

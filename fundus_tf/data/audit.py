@@ -1,15 +1,24 @@
 """What is checked before training: that photographs can be read, and that none leaks."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fundus_tf.data.cache import FrameReader, cached_frame
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.duplicates import Pair, find_pairs, is_same_photograph, keep_apart, signature
+from fundus_tf.data.datasets import OWN, Sample
+from fundus_tf.data.duplicates import (
+    Candidate,
+    Pair,
+    Signature,
+    find_candidates,
+    is_same_photograph,
+    signature,
+)
 from fundus_tf.data.namesakes import folded
 from fundus_tf.data.vessel_labels import read_truth
 from fundus_tf.errors import FundusError
@@ -35,7 +44,7 @@ class Audit:
 
     @classmethod
     def of(cls, samples: Sequence[Sample], size: int, frame_of: FrameReader = cached_frame) -> Self:
-        def inspect(sample: Sample) -> tuple[np.ndarray, tuple[int, int]] | str:
+        def inspect(sample: Sample) -> tuple[Signature, tuple[int, int]] | str:
             try:
                 frame = frame_of(sample.image, size)
                 if 1 in sample.masks:
@@ -55,14 +64,27 @@ class Audit:
                 advance()
         read = list(shapes)
 
-        def confirm(pair: Pair) -> bool:
-            return is_same_photograph(
-                *(frame_of(samples[read[i]].image, size).pixels for i in pair)
-            )
+        def confirm(candidate: Candidate) -> bool:
+            one, other = (frame_of(samples[read[i]].image, size).pixels for i in candidate.pair)
+            return is_same_photograph(one, other, candidate)
 
-        likely = find_pairs(signatures)
+        likely = find_candidates(signatures)
         confirmed = zip(likely, map_ahead(confirm, likely), strict=True)
-        return cls(unreadable, [(read[a], read[b]) for (a, b), same in confirmed if same], shapes)
+        pairs = {each.pair for each, same in confirmed if same}
+        ordered = sorted(pairs, key=lambda pair: pair[::-1])
+        return cls(unreadable, [(read[a], read[b]) for a, b in ordered], shapes)
+
+    def joined(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Own patients who share a photograph become one, before a split can part them."""
+        people = _people(samples, self.pairs)
+        first: dict[int, str] = {}
+        for person, sample in zip(people, samples, strict=True):
+            if sample.dataset == OWN:
+                first.setdefault(person, sample.patient)
+        return [
+            replace(sample, patient=first[person]) if sample.dataset == OWN else sample
+            for person, sample in zip(people, samples, strict=True)
+        ]
 
     def admitted(self, samples: Sequence[Sample]) -> list[Sample]:
         """The samples, once split, with those that must not be trained on marked as such."""
@@ -80,6 +102,33 @@ class Audit:
                 f"patient are in the test split too. First: {leaked[0]}"
             )
         return parted
+
+
+def _people(samples: Sequence[Sample], pairs: Iterable[Pair]) -> np.ndarray:
+    """A number for each photograph, the same for all patients who are linked by a shared one."""
+    _, patient = np.unique([sample.group for sample in samples], return_inverse=True)
+    links = patient[np.array(list(pairs), int).reshape(-1, 2)].T
+    graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(samples),) * 2)
+    return connected_components(graph, directed=False)[1][patient]
+
+
+def keep_apart(samples: Sequence[Sample], pairs: Iterable[Pair]) -> list[Sample]:
+    """Puts patients who share a photograph on one side, without changing any test split.
+
+    If one of them is tested, the others become `leaked`. Otherwise all go to training.
+    """
+    people, splits = _people(samples, pairs), defaultdict(set)
+    for person, sample in zip(people, samples, strict=True):
+        splits[person].add(sample.split)
+
+    def moved(sample: Sample, sides: set[str]) -> Sample:
+        if sample.split not in ("train", "validation"):
+            return sample
+        if "test" in sides:
+            return replace(sample, split="leaked")
+        return replace(sample, split="train") if "train" in sides else sample
+
+    return [moved(sample, splits[person]) for person, sample in zip(people, samples, strict=True)]
 
 
 def shortcuts(samples: Sequence[Sample], audit: Audit, target: str) -> list[dict[str, Any]]:

@@ -11,11 +11,10 @@ from fundus_tf.data.datasets import naming
 from fundus_tf.data.digests import file_digest
 from fundus_tf.data.field import FieldOfView, Frame
 from fundus_tf.data.photographs import read_photograph
-from fundus_tf.errors import UnusableFile
 from fundus_tf.files import written_aside
 
 # Raise this whenever framing gives other pixels.
-FRAMING_VERSION = 2
+FRAMING_VERSION = 3
 FrameReader = Callable[[Path, int], Frame]
 
 
@@ -36,10 +35,7 @@ def read_frame(path: Path, size: int) -> Frame:
     from fundus_tf.data.framing import frame_photograph  # Needs TensorFlow.
 
     with naming(path):
-        frame = frame_photograph(read_photograph(path, size), size)
-    if frame is None:
-        raise UnusableFile(f"{path}: no fundus found.")
-    return frame
+        return frame_photograph(read_photograph(path, size), size)
 
 
 def cached_frame(path: Path, size: int) -> Frame:

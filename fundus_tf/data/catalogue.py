@@ -1,25 +1,29 @@
 """Recognises which data set a folder, a zip archive or a table holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from fundus_tf.data.archives import MAX_FILES, unpacked
+from fundus_tf.data.archives import MAX_FILES, first_parts, unpacked
 from fundus_tf.data.datasets import OWN, Sample
 from fundus_tf.data.disease_sets import DISEASE_LAYOUTS
 from fundus_tf.data.finding import walk
-from fundus_tf.data.grade_sets import GRADE_LAYOUTS
+from fundus_tf.data.grade_sets import EYEPACS_WITH_EYEQ, GRADE_LAYOUTS, with_quality
 from fundus_tf.data.listing import Listing, is_table
 from fundus_tf.data.namesakes import folded
 from fundus_tf.data.own_sets import OWN_LAYOUT
+from fundus_tf.data.tables import cell_text
 from fundus_tf.data.targets import ANY_TARGET, CLASSES, VESSELS
 from fundus_tf.data.vessel_sets import VESSEL_LAYOUTS
 from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice
 
 _PUBLISHED = (*VESSEL_LAYOUTS, *GRADE_LAYOUTS, *DISEASE_LAYOUTS)
-LAYOUTS = {layout.name: layout for layout in (*_PUBLISHED, OWN_LAYOUT)}
+LAYOUTS = {layout.name: layout for layout in (*_PUBLISHED, EYEPACS_WITH_EYEQ, OWN_LAYOUT)}
+# What the user's own labels stand for.
+Relabel = Mapping[Any, Any] | None
 
 
 def instructions(expected: Sequence[str]) -> str:
@@ -29,7 +33,7 @@ def instructions(expected: Sequence[str]) -> str:
 
 
 def read_datasets(
-    paths: Sequence[Path], expected: Sequence[str] = (), *targets: str
+    paths: Sequence[Path], expected: Sequence[str] = (), *targets: str, relabel: Relabel = None
 ) -> list[Sample]:
     """The samples for any of `targets`, else vessels. Errors say how to get `expected` sets."""
     if not paths:
@@ -39,7 +43,7 @@ def read_datasets(
         )
     sets: dict[str, list[Sample]] = {}
     for number, path in enumerate(paths, 1):
-        listing = list_data(path, expected)
+        listing = list_data(path, expected, relabel)
         samples = _for_targets(listing, recognise(listing), targets or (VESSELS,))
         listing.report_missing()
         name = samples[0].dataset
@@ -50,10 +54,12 @@ def read_datasets(
         if name in sets:  # Several folders of one's own are one set.
             samples = [replace(sample, name=f"{number}/{sample.name}") for sample in samples]
         sets.setdefault(name, []).extend(samples)
+    if relabel and OWN not in sets:
+        raise FundusError(f"--relabel is for your own labels, not for those of {', '.join(sets)}.")
     return [sample for name in sorted(sets) for sample in sets[name]]
 
 
-def list_data(path: Path, expected: Sequence[str] = ()) -> Listing:
+def list_data(path: Path, expected: Sequence[str] = (), relabel: Relabel = None) -> Listing:
     """Given a table, the files beside and below it, less the other tables."""
     table = path if path.is_file() and is_table(path) else None
     is_archive = path.is_file() and path.suffix.lower() == ".zip"
@@ -65,7 +71,11 @@ def list_data(path: Path, expected: Sequence[str] = ()) -> Listing:
         raise FundusError(f"{folder} holds over {MAX_FILES:,} files. Name one data set's folder.")
     if table:
         files = [table, *(file for file in files if not is_table(file))]
-    return Listing(folder, files, expected)
+    return Listing(folder, files, expected, meanings_of(relabel))
+
+
+def meanings_of(relabel: Relabel) -> dict[str, str]:
+    return {folded(cell_text(label)): cell_text(name) for label, name in (relabel or {}).items()}
 
 
 def recognise(listing: Listing) -> dict[str, list[Sample]]:
@@ -74,6 +84,11 @@ def recognise(listing: Listing) -> dict[str, list[Sample]]:
         found = {each.name: samples for each in layouts if (samples := [*each.read(listing)])}
         if listing.unreadable_tables and set(found) <= {OWN}:
             raise listing.unreadable_tables[0]
+        if listing.missing and (parts := first_parts(listing.files)):
+            raise FundusError(
+                f"{parts[0]} is the first part of an archive that is still packed. Join and unpack "
+                "the parts, or name the whole download's zip archive with --data."
+            )
         if found:
             return {name: _once_each(samples) for name, samples in found.items()}
         if listing.missing:
@@ -98,6 +113,8 @@ def _for_targets(
             f"for {', '.join(offered) or VESSELS}, but none for {' or '.join(targets)}.\n"
             + help_text
         )
+    if set(fitting) == {"EyePACS", "EyeQ"}:
+        return with_quality(fitting["EyePACS"], fitting["EyeQ"])
     if len(fitting) > 1:
         raise FundusError(
             f"{folder} holds {' and '.join(fitting)}. Name one data set's own folder."

@@ -10,7 +10,8 @@ import numpy as np
 
 from fundus_tf.data.digests import file_digest
 from fundus_tf.data.listing import Listing
-from fundus_tf.data.photographs import read_mask
+from fundus_tf.data.masks import read_mask
+from fundus_tf.data.people import patient_key
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import ImageError, UnusableFile
 
@@ -52,7 +53,8 @@ class Sample:
     @property
     def group(self) -> str:
         """The unit that splits and bootstrap samples keep together."""
-        return f"{self.dataset}/{self.patient}"
+        patient = patient_key(self.patient) if self.dataset == OWN else self.patient
+        return f"{self.dataset}/{patient}"
 
     def read_mask(self, path: Path, shape: tuple[int, int]) -> np.ndarray:
         with naming(path):

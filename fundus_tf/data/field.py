@@ -10,6 +10,8 @@ from PIL import Image
 MARGIN = 1.01
 # How far JPEG compression may part the channels of a grey pixel.
 GREY_TOLERANCE = 2
+# Captions and marks may colour this share of a grey field of view.
+MARKED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -74,4 +76,6 @@ class Frame:
 
     @property
     def is_grey(self) -> bool:
-        return bool(np.ptp(self.pixels[::8, ::8], axis=-1).max() <= GREY_TOLERANCE)
+        some = self.pixels[::8, ::8]
+        coloured = np.count_nonzero(np.ptp(some, axis=-1) > GREY_TOLERANCE)
+        return bool(coloured <= MARKED_SHARE * np.count_nonzero(some[..., 0]))

@@ -7,23 +7,10 @@ from pathlib import Path
 from PIL import Image
 
 from fundus_tf.data.dicom import is_dicom
-from fundus_tf.data.photographs import DAMAGE, FORMATS
+from fundus_tf.data.formats import FORMATS, SUFFIXES, unreadable_format
+from fundus_tf.data.photographs import DAMAGE
 from fundus_tf.progress import notice
 
-SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".ppm",
-    ".pgm",
-    ".gif",
-    ".webp",
-    ".dcm",
-    ".dicom",
-}
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "lost+found", "dicomdir", "$recycle.bin"}
 
 
@@ -55,8 +42,10 @@ def bare_stem(path: Path) -> str:
 
 
 def looks_like_picture(path: Path) -> bool:
-    """Whether the name, or failing that the content, is a picture's."""
-    if Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES or is_dicom(path):
+    """Whether the name, or failing that the content, is a picture's, in any format."""
+    if Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES:
+        return True
+    if is_dicom(path) or unreadable_format(path):
         return True
     try:
         with Image.open(path, formats=FORMATS):

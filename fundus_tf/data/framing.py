@@ -5,24 +5,48 @@ surround is pure black, and no pixel inside it is.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, wraps
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from fundus_tf.data.field import GREY_TOLERANCE, MARGIN, FieldOfView, Frame
-from fundus_tf.data.fundus_check import check_fundus
+from fundus_tf.data import refusals
+from fundus_tf.data.field import GREY_TOLERANCE, MARGIN, MARKED_SHARE, FieldOfView, Frame
+from fundus_tf.data.fundus_check import check_fundus, has_several_fields
 from fundus_tf.data.photographs import REDUCTIONS, Photograph
 from fundus_tf.data.resampling import cubic, lanczos, resample_rows
 from fundus_tf.data.rim import THUMBNAIL, find_rim
+from fundus_tf.errors import ImageError
 from fundus_tf.threads import first_call_alone
 
+# A GPU would round these matrix products to TF32, and hundreds of small ops gain nothing there.
+_ON_CPU = "/device:CPU:0"
+_Inputs = ParamSpec("_Inputs")
+_Output = TypeVar("_Output")
 
-def locate(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns whether there is a fundus, and the `box` and `visible` of its `FieldOfView`.
 
-    `pixels` may have been decoded at a reduced size; `shape` is the full height and width.
-    """
+class Location(NamedTuple):
+    """A `FieldOfView`'s `box` and `visible`. They hold only if `status` is `ok`."""
+
+    status: tf.Tensor
+    detail: tf.Tensor
+    box: tf.Tensor
+    visible: tf.Tensor
+
+
+def _on_cpu(function: Callable[_Inputs, _Output]) -> Callable[_Inputs, _Output]:
+    @wraps(function)
+    def pinned(*inputs: _Inputs.args, **options: _Inputs.kwargs) -> _Output:
+        with tf.device(_ON_CPU):
+            return function(*inputs, **options)
+
+    return pinned
+
+
+@_on_cpu
+def locate(pixels: tf.Tensor, shape: tf.Tensor) -> Location:
+    """`pixels` may have been decoded at a reduced size; `shape` is the full height and width."""
     thumbnail = tf.image.resize(pixels[None], [2 * THUMBNAIL] * 2)
     thumbnail = tf.nn.avg_pool2d(thumbnail, 2, 2, "VALID")[0]
     extent = tf.cast(tf.shape(pixels)[:2], tf.float32) * _reduction(pixels, shape)
@@ -37,9 +61,13 @@ def locate(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, t
     start = tf.maximum(tf.cast(tf.round(start), tf.int32), box[:2])
     stop = tf.minimum(tf.minimum(tf.cast(tf.round(stop), tf.int32), box[2:]), shape)
     found &= tf.reduce_all(stop > start)
-    return found, box, tf.concat([start, stop], 0)
+    verdict = tf.where(found, ["ok", ""], ["not_fundus", refusals.NOT_FUNDUS])
+    is_pair = has_several_fields(thumbnail, extent[0] / extent[1])
+    verdict = tf.where(is_pair, ["unsupported", refusals.SEVERAL_EYES], verdict)
+    return Location(verdict[0], verdict[1], box, tf.concat([start, stop], 0))
 
 
+@_on_cpu
 def crop(
     pixels: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tensor, size: int
 ) -> tf.Tensor:
@@ -65,6 +93,7 @@ def crop(
     return tf.image.pad_to_bounding_box(shown, start[0], start[1], size, size)
 
 
+@_on_cpu
 def uncrop(framed: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
     """`FieldOfView.unframe` for a graph. `framed` is a (size, size) float map."""
     size = framed.shape[0]
@@ -80,10 +109,13 @@ def uncrop(framed: tf.Tensor, shape: tf.Tensor, box: tf.Tensor, visible: tf.Tens
     return tf.pad(shown, tf.stack([visible[:2], shape - visible[2:]], axis=1))
 
 
+@_on_cpu
 def is_grey(frame: tf.Tensor) -> tf.Tensor:
     """`Frame.is_grey` for a graph."""
-    some = frame[::8, ::8]
-    return tf.reduce_max(tf.reduce_max(some, -1) - tf.reduce_min(some, -1)) <= GREY_TOLERANCE
+    some = tf.cast(frame[::8, ::8], tf.float32)
+    spread = tf.reduce_max(some, -1) - tf.reduce_min(some, -1)
+    coloured = tf.reduce_sum(tf.cast(spread > GREY_TOLERANCE, tf.float32))
+    return coloured <= MARKED_SHARE * tf.reduce_sum(tf.sign(some[..., 0]))
 
 
 def decode_jpeg(contents: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -100,24 +132,23 @@ def _reduction(pixels: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
 
 
 @cache
-def _framing_graph(size: int) -> Callable[..., tuple[tf.Tensor, ...]]:
-    def locate_and_crop(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        # Hundreds of small ops are not worth a transfer to a GPU.
-        with tf.device("CPU"):
-            found, box, visible = locate(pixels, shape)
-            blank = partial(tf.zeros, [size, size, 3], tf.uint8)
-            frame = tf.cond(found, partial(crop, pixels, shape, box, visible, size), blank)
-            return found, box, visible, frame
+def _framing_graph(size: int) -> Callable[..., tuple[Location, tf.Tensor]]:
+    @_on_cpu
+    def locate_and_crop(pixels: tf.Tensor, shape: tf.Tensor) -> tuple[Location, tf.Tensor]:
+        found = locate(pixels, shape)
+        cropped = partial(crop, pixels, shape, found.box, found.visible, size)
+        blank = partial(tf.zeros, [size, size, 3], tf.uint8)
+        return found, tf.cond(found.status == "ok", cropped, blank)
 
     signature = [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([2], tf.int32)]
     return first_call_alone(tf.function(locate_and_crop, signature, autograph=False))
 
 
-def frame_photograph(photograph: Photograph, size: int) -> Frame | None:
-    """The photograph's frame, or None if it shows no fundus."""
-    shape = np.array(photograph.shape, "int32")
-    found, box, visible, pixels = _framing_graph(size)(photograph.pixels, shape)
-    if not found:
-        return None
-    box, visible = (tuple(corners.numpy().tolist()) for corners in (box, visible))
-    return Frame(pixels.numpy(), FieldOfView(photograph.shape, box, visible))
+def frame_photograph(photograph: Photograph, size: int) -> Frame:
+    """Raises `ImageError` unless the photograph shows one fundus."""
+    found, pixels = _framing_graph(size)(photograph.pixels, np.array(photograph.shape, "int32"))
+    status, detail, box, visible = (tensor.numpy() for tensor in found)
+    if status != b"ok":
+        raise ImageError(detail.decode(), status.decode())
+    field = FieldOfView(photograph.shape, tuple(box.tolist()), tuple(visible.tolist()))
+    return Frame(pixels.numpy(), field)

@@ -1,7 +1,9 @@
 """The published sets with retinopathy grades or quality labels. Tables are known by header."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from fundus_tf.data import columns
 from fundus_tf.data.datasets import Layout, Sample
@@ -13,6 +15,13 @@ from fundus_tf.data.targets import binary_labels
 
 _EYEPACS_NAME = r"\d+_(left|right)"
 _DEEPDRID_SCORES = {"clarity": "Clarity", "field": "Field definition", "artifact": "Artifact"}
+# The errata that ADCIS published on 31 August and 24 October 2016. The workbooks may lack them.
+_MESSIDOR_CORRECTIONS = {
+    "20051020_63045_0100_pp": 0,
+    "20051020_63936_0100_pp": 1,
+    "20051020_64007_0100_pp": 3,
+    "20060523_48477_0100_pp": 3,
+}
 
 
 def _graded(row: Row, column: str) -> dict[str, str]:
@@ -73,11 +82,16 @@ def _eye_of_patient(row: Row) -> tuple[str, str]:
     return name, name.partition("_")[0]
 
 
+def _is_no_preview(path: Path) -> bool:
+    """The download holds ten of the photographs a second time."""
+    return path.parent.name.lower() != "sample"
+
+
 def _read_eyepacs(listing: Listing) -> Iterator[Sample]:
     for row in _published_rows(listing, _EYEPACS_NAME, "image", "level"):
         name, patient = _eye_of_patient(row)
         split = "test" if "Usage" in row or "test" in row.table.name.lower() else "train"
-        if image := listing.picture(row, name):
+        if image := listing.picture(row, name, prefer=_is_no_preview):
             yield Sample("EyePACS", name, image, patient, split, labels=_graded(row, "level"))
 
 
@@ -88,8 +102,18 @@ def _read_eyeq(listing: Listing) -> Iterator[Sample]:
         name, patient = _eye_of_patient(row)
         quality = ("good", "good", "poor")[row.whole_number("quality", range(3))]
         split = split_of_table(row, listing, train="train", test="test")
-        if image := listing.picture(row, name):
+        if image := listing.picture(row, name, prefer=_is_no_preview):
             yield Sample("EyeQ", name, image, patient, split, labels={"quality": quality})
+
+
+def with_quality(graded: Sequence[Sample], judged: Sequence[Sample]) -> list[Sample]:
+    """EyeQ judges some of EyePACS's photographs, so together they are one set."""
+    joined: dict[str, Sample] = {}
+    for sample in (*graded, *judged):
+        first = joined.get(sample.name, sample)
+        labels = first.labels | sample.labels
+        joined[sample.name] = replace(first, dataset=EYEPACS_WITH_EYEQ.name, labels=labels)
+    return [joined[name] for name in sorted(joined)]
 
 
 def _read_aptos(listing: Listing) -> Iterator[Sample]:
@@ -104,7 +128,9 @@ def _read_messidor(listing: Listing) -> Iterator[Sample]:
     for row in listing.rows("Image name", "Ophthalmologic department", "Retinopathy grade"):
         name = name_stem(row["Image name"]).casefold()
         # Its four grades are not the international five, so they answer only yes or no.
-        labels = binary_labels(row.whole_number("Retinopathy grade", range(4)))
+        labels = binary_labels(
+            _MESSIDOR_CORRECTIONS.get(name, row.whole_number("Retinopathy grade", range(4)))
+        )
         # Names run date_number_field_PP, and one day's examinations hold both of a patient's eyes.
         day = name.partition("_")[0]
         if image := listing.picture(row, name):
@@ -164,4 +190,11 @@ GRADE_LAYOUTS = (
         "Decencière et al., Image Analysis & Stereology, 2014",
         "its download agreement",
     ),
+)
+_EYEPACS, _EYEQ = GRADE_LAYOUTS[2:4]
+EYEPACS_WITH_EYEQ = replace(
+    _EYEQ,
+    name="EyePACS+EyeQ",
+    tree=f"{_EYEPACS.tree}\n{_EYEQ.tree}",
+    credit=f"{_EYEPACS.credit}; Fu et al., MICCAI, 2019",
 )

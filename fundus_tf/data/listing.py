@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
+from fundus_tf.data import columns
 from fundus_tf.data.digests import file_digest
 from fundus_tf.data.finding import looks_like_picture
+from fundus_tf.data.formats import OTHER_FORMATS
 from fundus_tf.data.namesakes import Namesakes, folded, highest
 from fundus_tf.data.tables import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Row, Table
 from fundus_tf.errors import FundusError
@@ -17,6 +19,8 @@ from fundus_tf.progress import notice
 
 if TYPE_CHECKING:
     from fundus_tf.data.datasets import Sample
+
+_LABELLED = (columns.IMAGE, columns.LABEL + columns.MASK)
 
 
 def is_table(path: Path) -> bool:
@@ -29,12 +33,14 @@ class Listing:
     """
     Attributes:
         expected: The sets that the recipe or model is meant for.
+        relabel: What the user's own labels stand for, by their folded text.
         missing: Fills with the files that should be there and are not.
     """
 
     root: Path
     files: Sequence[Path]
     expected: Sequence[str] = ()
+    relabel: Mapping[str, str] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     unreadable_tables: list[FundusError] = field(default_factory=list)
 
@@ -47,16 +53,28 @@ class Listing:
         """Those that can be read. A set may do without the others, so their errors are kept."""
         tables = []
         for table in map(Table, filter(is_table, self.files)):
+            # Most text files are notes or licences, which count for nothing.
+            is_note = table.path.suffix.lower() == ".txt" and not _may_hold_labels(table.path)
             try:
                 next(table.first_cells(), None)
-                tables.append(table)
             except FundusError as error:
-                self.unreadable_tables.append(error)
+                if not is_note:
+                    self.unreadable_tables.append(error)
+                continue
+            if not is_note or table.rows(*_LABELLED):
+                tables.append(table)
         return tables
 
     @cached_property
     def pictures(self) -> list[Path]:
-        return [path for path in self.files if looks_like_picture(path)]
+        """Less the raw or editable twins that cameras and drawing programs keep beside them."""
+        found = [path for path in self.files if looks_like_picture(path)]
+        readable = {p.with_suffix("") for p in found if p.suffix.lower() not in OTHER_FORMATS}
+        return [
+            path
+            for path in found
+            if path.suffix.lower() not in OTHER_FORMATS or path.with_suffix("") not in readable
+        ]
 
     @cached_property
     def _namesakes(self) -> Namesakes[Path]:
@@ -120,6 +138,10 @@ class Listing:
                 f"{self.root}: {len(self.missing)} file(s) are missing, and their photographs are "
                 f"left out. First: {self.missing[0]}."
             )
+
+
+def _may_hold_labels(path: Path) -> bool:
+    return bool(re.search("label|grade|diagnos", path.stem, re.IGNORECASE))
 
 
 def _elsewhere(found: Path, named: Path) -> bool:

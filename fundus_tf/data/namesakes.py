@@ -7,7 +7,8 @@ from itertools import takewhile
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Generic, TypeVar
 
-from fundus_tf.data.finding import SUFFIXES, bare_stem
+from fundus_tf.data.finding import bare_stem
+from fundus_tf.data.formats import SUFFIXES
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 

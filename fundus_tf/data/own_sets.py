@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -13,6 +13,7 @@ from fundus_tf.data import columns
 from fundus_tf.data.datasets import OWN, UNSPLIT, Layout, Sample
 from fundus_tf.data.listing import Listing
 from fundus_tf.data.namesakes import Namesakes, folded, name_stem, shared_depth, stem_of
+from fundus_tf.data.people import patient_in, people_in_names
 from fundus_tf.data.tables import Row, Table, cell_text
 from fundus_tf.data.targets import ANY_TARGET
 from fundus_tf.errors import FundusError
@@ -37,7 +38,13 @@ def _read_own(listing: Listing) -> list[Sample]:
     samples = list(_from_tables(listing))
     if not (samples or listing.missing):
         samples = list(_with_masks(listing)) or list(_by_class(listing))
-    return _with_patients(samples)
+    return [_relabelled(sample, listing.relabel) for sample in _with_patients(samples)]
+
+
+def _relabelled(sample: Sample, meanings: Mapping[str, str]) -> Sample:
+    if meaning := meanings.get(folded(sample.labels.get(ANY_TARGET, ""))):
+        return replace(sample, labels={ANY_TARGET: meaning})
+    return sample
 
 
 def _sample(listing: Listing, image: Path, patient: str, split: str | None, **more: Any) -> Sample:
@@ -56,21 +63,21 @@ def _with_patients(samples: Sequence[Sample]) -> list[Sample]:
     )
     stems = Counter(stem_of(sample.image) for sample in samples)
 
-    def patient(sample: Sample, names: list[str]) -> str:
+    def patient(sample: Sample, names: list[str], person: str | None) -> str:
         stem = stem_of(sample.image)
-        person = re.sub(columns.EYE_ENDING, "", stem)
-        if names[shared:] and (by_folder or not person):
+        if names[shared:] and (by_folder or person == ""):
             return names[shared if by_folder else -1]
         # Numbering often starts again in each folder, so a bare number is not one person's.
-        return person if person and (person != stem or stems[stem] == 1) else folded(sample.name)
+        return person or (stem if person is None and stems[stem] == 1 else folded(sample.name))
 
+    people = people_in_names([stem_of(sample.image) for sample in samples])
     named = [
-        replace(s, patient=s.patient or patient(s, n))
-        for s, n in zip(samples, folders, strict=True)
+        replace(sample, patient=sample.patient or patient(sample, names, person))
+        for sample, names, person in zip(samples, folders, people, strict=True)
     ]
     notice(
         f"With no patient column, the {len(named)} photographs are taken to be of "
-        f"{len({sample.patient for sample in named})} patients, by their names and folders."
+        f"{len({sample.group for sample in named})} patients, by their names and folders."
     )
     return named
 
@@ -105,15 +112,18 @@ def _from_tables(listing: Listing) -> Iterator[Sample]:
     for row in listing.rows(columns.IMAGE, columns.LABEL + columns.MASK):
         if "truth" in row or ("status" in row and "detail" in row):  # Our own results.
             continue
-        patient, split = folded(row.first_of(columns.PATIENT)), _row_split(row)
-        if patient in columns.NO_VALUE and row.has_any(columns.PATIENT):
-            raise row.error("the patient is empty")
+        patient = folded(patient_in(row)) if row.has_any(columns.PATIENT) else ""
+        split = _row_split(row)
         fits = partial(_fits, listing, split)
         image = listing.picture(row, row.first_of(columns.IMAGE), prefer=partial(fits, False))
         found: dict[str, Any] = {"source": row.first_of(columns.SOURCE)}
         if row.has_any(columns.LABEL):
-            if folded(label := row.one_of(columns.LABEL)) in columns.NO_VALUE:
-                raise row.error(f"the label is {label or 'empty'}. Fill it in, or delete the row")
+            label = row.one_of(columns.LABEL)
+            if columns.is_empty(label) and folded(label) not in listing.relabel:
+                hint = f", or name its class with --relabel '{label}=CLASS'" if label else ""
+                raise row.error(
+                    f"the label is {label or 'empty'}. Fill it in or delete the row{hint}"
+                )
             found["labels"] = {ANY_TARGET: label}
         else:
             name = row.first_of(columns.MASK)

@@ -1,4 +1,4 @@
-"""Reads photographs and masks."""
+"""Reads photographs."""
 
 import gzip
 import os
@@ -15,7 +15,8 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from fundus_tf.data.dicom import is_dicom, read_dicom
+from fundus_tf.data.dicom import as_bytes, is_dicom, read_dicom
+from fundus_tf.data.formats import FORMATS, unreadable_format
 from fundus_tf.errors import ImageError
 
 MAX_PIXELS = 100_000_000
@@ -24,10 +25,11 @@ MAX_ELONGATION = 8
 # A JPEG is decoded at the largest of these reductions that keeps its shorter side at or above
 # the frame's size. That is also what Pillow's `draft` picks.
 REDUCTIONS = (1, 2, 4, 8)
-# Pillow is held to these: some of its other plug-ins start outside programs.
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
 # What Pillow and gzip raise on damaged files.
-DAMAGE = (OSError, EOFError, SyntaxError, TypeError, ValueError, struct.error, zlib.error)
+DAMAGE = (
+    *(OSError, EOFError, RuntimeError, SyntaxError, TypeError, ValueError),
+    *(struct.error, zlib.error),
+)
 
 # `_check_shape` has its own, slightly higher, limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -42,7 +44,9 @@ class Photograph:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+def opened_picture(path: Path) -> Iterator[ImageFile.ImageFile]:
+    if name := unreadable_format(path):
+        raise ImageError(f"the format {name} is not read. Save it as JPEG, PNG or TIFF")
     try:
         with (
             gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file,
@@ -73,7 +77,7 @@ def read_photograph(path: Path, frame_size: int | None = None) -> Photograph:
         raise ImageError("this folder holds no pictures")
     if is_dicom(path):
         return photograph_from_array(read_dicom(path, _check_shape))
-    with _opened(path) as image:
+    with opened_picture(path) as image:
         if _has_deep_colour(image):
             return photograph_from_array(_deep_colour(path))
         width, height = image.size
@@ -102,17 +106,19 @@ def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
 
 def _deep_colour(path: Path) -> np.ndarray:
     """Pillow keeps only the upper byte, which leaves a 12-bit camera's picture nearly black."""
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
+    flags = (
+        cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+    )  # OpenCV 5.0 garbles a TIFF that it reads as RGB.
     if (pixels := cv2.imdecode(np.fromfile(path, "uint8"), flags)) is None:
         raise ImageError("cannot be read: its 16-bit pixels are damaged")
-    return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def is_plain_jpeg(path: Path) -> bool:
     """Whether this is an upright RGB or grey JPEG, which any decoder reads as we do."""
     if is_dicom(path):
         return False
-    with _opened(path) as image:
+    with opened_picture(path) as image:
         upright = image.getexif().get(ExifTags.Base.Orientation) not in range(2, 9)
         plain = image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L") and upright
     return plain and path.suffix.lower() != ".gz"
@@ -142,44 +148,9 @@ def photograph_from_array(array: np.ndarray) -> Photograph:
 def _rgb_bytes(array: np.ndarray) -> np.ndarray:
     pixels = np.atleast_3d(array)
     pixels = pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)
-    if pixels.dtype != np.uint8:
-        low, high = float(pixels.min()), float(pixels.max())
-        if pixels.dtype.kind == "u" and pixels.itemsize == 2:
-            # Cameras store 10, 12 or 14 bits in 16.
-            white = next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
-        elif low >= 0 and high <= 255:
-            white = 1 if high <= 1 else 255
-        else:
-            raise ImageError(f"expected values in 0-1 or 0-255, not {low:g} to {high:g}")
-        pixels = np.rint(pixels.astype("float32") * (255 / white)).astype("uint8")
-    return pixels
-
-
-def read_mask(path: Path) -> np.ndarray:
-    """True where a mask is in the brighter half of its range, be it 0/1, 0/255 or a palette."""
-    levels = _levels(path)
-    return levels > levels.max() / 2
-
-
-def read_map(path: Path) -> np.ndarray:
-    """Probabilities from an 8-bit, 16-bit or float picture. A mask gives 0 and 1."""
-    levels = _levels(path)
-    if levels.dtype.kind == "f":
-        if not (levels.min() >= 0 and levels.max() <= 1):
-            raise ImageError("a map of floats must hold probabilities from 0 to 1")
-        return levels
-    if np.isin(levels, (levels.min(), levels.max())).all():
-        return (levels > levels.max() / 2).astype("float32")
-    return levels.astype("float32") / (255 if levels.dtype == np.uint8 else 2**16 - 1)
-
-
-def _levels(path: Path) -> np.ndarray:
-    """Each pixel's strongest channel, so that a mask may be drawn in any colour."""
-    with _opened(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        levels = np.asarray(image) if image.mode == "L" else image_array(image)
-    return (
-        levels
-        if levels.ndim == 2
-        else np.maximum(np.maximum(levels[..., 0], levels[..., 1]), levels[..., 2])
-    )
+    if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
+        return as_bytes(pixels)
+    low, high = float(pixels.min()), float(pixels.max())
+    if not (low >= 0 and high <= 255):
+        raise ImageError(f"expected values in 0-1 or 0-255, not {low:g} to {high:g}")
+    return np.rint(pixels.astype("float32") * (255 if high <= 1 else 1)).astype("uint8")

@@ -1,14 +1,21 @@
-"""Carves validation patients out of the training split."""
+"""Parts the data into training, validation and test patients, and knows them again later."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
-from fundus_tf.data.digests import file_digest, shuffled_place, split_by_name
+from fundus_tf.data.digests import file_digest, shuffled_place
+from fundus_tf.data.namesakes import folded
 from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 
-_SKETCH_SIZE, _DIGEST_LETTERS = 1024, 10
+TEST_SHARE = 0.2
+_DIGEST_LETTERS = 12
+
+
+def short_digest(sample: Sample) -> str:
+    return file_digest(sample.image)[:_DIGEST_LETTERS]
 
 
 @dataclass(frozen=True)
@@ -20,60 +27,106 @@ class SplitRule:
         validation: Share of each set's training patients that is held out.
         seed: Picks those patients.
         fold: The tested fold of a cross-validated set. Its other folds are training data.
-        sketch: Digests of some of the user's own photographs, by which that set is known again.
-        carves_test: That set came with no test split, so one was taken from it.
+        trained: The `short_digest` of each photograph that it, or a model that it learnt from,
+            was trained on. They are joined by spaces, which keeps the model's file small.
+        validated: The same for the validation photographs.
+        sketch: In place of those two, 0.3.0 stored digests of some own photographs, of any split.
     """
 
     datasets: tuple[str, ...] = ()
     validation: float = 0.2
     seed: int = 0
     fold: int | None = None
+    trained: str = ""
+    validated: str = ""
     sketch: tuple[str, ...] = ()
-    carves_test: bool = True
 
-    def trained_on(self, samples: Sequence[Sample]) -> "SplitRule":
-        """This rule, for a run on `samples`."""
-        digests = {file_digest(s.image)[:_DIGEST_LETTERS] for s in samples if s.dataset == OWN}
-        datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
-        sketch = tuple(sorted(digests)[:_SKETCH_SIZE])
-        tested = any(sample.dataset == OWN and sample.split == "test" for sample in samples)
-        return replace(self, datasets=datasets, sketch=sketch, carves_test=not tested)
+    def recording(self, samples: Sequence[Sample], earlier: Sequence["SplitRule"]) -> "SplitRule":
+        """This rule, for a model that was fitted to split `samples`, from `earlier` models."""
+        trained = {digest for rule in earlier for digest in rule.trained.split()}
+        trained.update(short_digest(s) for s in samples if s.split == "train")
+        validated = {short_digest(s) for s in samples if s.split == "validation"} - trained
+        return replace(
+            self, trained=" ".join(sorted(trained)), validated=" ".join(sorted(validated))
+        )
 
-    def as_given(self, samples: Sequence[Sample]) -> "SplitRule":
-        """Without a user's own set, if these are not the photographs that it had."""
-        own = (file_digest(s.image)[:_DIGEST_LETTERS] for s in samples if s.dataset == OWN)
-        if self.sketch and not set(self.sketch).isdisjoint(own):
-            return self
-        return replace(self, datasets=tuple(name for name in self.datasets if name != OWN))
+    def apply(
+        self, samples: Sequence[Sample], trained: Collection[str] = (), met: Collection[str] = ()
+    ) -> list[Sample]:
+        """Splits the sets in `datasets`. In any other, what comes without a split is test data.
 
-    def apply(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Own data that come without a split are all test data, unless they were trained on."""
-
-        def own_split(sample: Sample) -> str:
-            if OWN not in self.datasets:
-                return "test"
-            return split_by_name(sample.patient) if self.carves_test else "train"
-
-        samples = [replace(s, split=own_split(s)) if s.split == UNSPLIT else s for s in samples]
+        Args:
+            trained: Groups that an earlier model was trained on, which cannot validate.
+            met: Those that it was trained or validated on, which cannot test.
+        """
         samples = [
             replace(sample, split="train")
             if sample.dataset in self.datasets and sample.fold not in (None, self.fold)
             else sample
             for sample in samples
         ]
+        own = [sample for sample in samples if sample.dataset == OWN]
+        unsplit = [sample for sample in own if sample.split == UNSPLIT]
+        if OWN not in self.datasets:
+            tested = {sample.group for sample in unsplit}
+        elif any(sample.split == "test" for sample in own):
+            tested = set()
+        else:
+            tested = _stratified(unsplit, TEST_SHARE, "test", met)
+        samples = [
+            replace(s, split="test" if s.group in tested else "train") if s.split == UNSPLIT else s
+            for s in samples
+        ]
         held_out: set[str] = set()
         given = {sample.dataset for sample in samples if sample.split == "validation"}
         for dataset in set(self.datasets) - given:
-            groups = {s.group for s in samples if s.dataset == dataset and s.split == "train"}
-            count = min(max(round(len(groups) * self.validation), 1), len(groups) - 1)
-            held_out.update(sorted(groups, key=self._rank)[:count])
+            training = [s for s in samples if s.dataset == dataset and s.split == "train"]
+            held_out |= self._validation_groups(training, trained)
         return [
             replace(s, split="validation") if s.split == "train" and s.group in held_out else s
             for s in samples
         ]
 
-    def _rank(self, group: str) -> bytes:
-        return shuffled_place(f"{self.seed}/{group}")
+    def _validation_groups(self, samples: Sequence[Sample], barred: Collection[str]) -> set[str]:
+        if samples and samples[0].dataset == OWN:
+            return _stratified(samples, self.validation, str(self.seed), barred)
+        # A published set is large, and its names are fixed.
+        groups = {sample.group for sample in samples}
+        ranked = sorted(groups - set(barred), key=lambda x: shuffled_place(f"{self.seed}/{x}"))
+        return set(ranked[: _count(len(groups), self.validation)])
+
+
+def _count(patients: int, share: float) -> int:
+    """At least one on each side, if there are two."""
+    return min(max(round(patients * share), 1), patients - 1)
+
+
+def _stratified(
+    samples: Sequence[Sample], share: float, salt: str, barred: Collection[str]
+) -> set[str]:
+    """That share of each class's groups. Their photographs' content picks them, not names."""
+
+    def class_of(sample: Sample) -> tuple[str, ...]:
+        return tuple(map(folded, sample.labels.values()))
+
+    sizes, by_group = Counter(map(class_of, samples)), defaultdict(list)
+    for sample in samples:
+        by_group[sample.group].append(sample)
+    ranks = {
+        group: shuffled_place(f"{salt}/{min(map(short_digest, found))}")
+        for group, found in by_group.items()
+    }
+    strata = defaultdict(list)
+    for group in sorted(ranks, key=ranks.__getitem__):
+        rarest = min(map(class_of, by_group[group]), key=lambda each: (sizes[each], each))
+        strata[rarest].append(group)
+    if all(len(groups) == 1 for groups in strata.values()):
+        strata = defaultdict(list, {(): [groups[0] for groups in strata.values()]})
+    return {
+        group
+        for groups in strata.values()
+        for group in [x for x in groups if x not in barred][: _count(len(groups), share)]
+    }
 
 
 def labelled(

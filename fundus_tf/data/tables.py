@@ -1,5 +1,6 @@
 """Reads label tables as people save them: CSV with any usual separator, or a workbook."""
 
+import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -10,12 +11,16 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from fundus_tf.data.formats import SUFFIXES
 from fundus_tf.errors import FundusError
 
-TEXT_SUFFIXES, WORKBOOK_SUFFIXES = {".csv", ".tsv"}, {".xls", ".xlsx", ".ods"}
+TEXT_SUFFIXES, WORKBOOK_SUFFIXES = {".csv", ".tsv", ".txt"}, {".xls", ".xlsx", ".ods"}
 MAX_TABLE_BYTES = 200 * 2**20
 # Rows that a title and notes may take up above the header.
 _HEADER_WITHIN = 30
+# A line of a list without a header: a picture's name, and its label or its mask's name.
+_ENDING = "|".join(map(re.escape, sorted(SUFFIXES)))
+_LISTED = re.compile(rf"(.+?(?:{_ENDING}))[\s,;]+([^,;\t]+?)\s*", re.IGNORECASE)
 
 
 def column_key(name: str) -> str:
@@ -94,6 +99,27 @@ class Table:
                 rows += self._below(sheet, header, skip, self._readings(strict=True)[way][1])
                 if not sheet:  # One separator is the right one, but every sheet counts.
                     break
+        if rows or not all(names & {"image", "label", "mask"} for names in wanted):
+            return rows
+        return [row for row in self._listed if all(names & set(row.cells) for names in wanted)]
+
+    @cached_property
+    def _listed(self) -> list[Row]:
+        """The rows of a list such as `12.jpg 3`, if its first line is one."""
+        if self.path.suffix.lower() not in TEXT_SUFFIXES:
+            return []
+        rows: list[Row] = []
+        for number, line in enumerate(self._lines(), 1):
+            if found := _LISTED.fullmatch(line.strip()):
+                column = "mask" if Path(found[2]).suffix.lower() in SUFFIXES else "label"
+                if not rows and " " in found[2].strip() and column == "label":
+                    return []  # Several columns, or prose.
+                cells = {"image": found[1], column: cell_text(found[2])}
+                rows.append(Row(self.path, number, cells))
+            elif rows and line.strip(" ,;\t\r\n"):
+                raise Row(self.path, number, {}).error("expected a picture's name and its label")
+            elif line.strip():
+                return []
         return rows
 
     def first_cells(self) -> Iterator[str]:
@@ -123,6 +149,9 @@ class Table:
         try:
             if self.path.stat().st_size > MAX_TABLE_BYTES:
                 raise FundusError(f"{self.path} is larger than {MAX_TABLE_BYTES >> 20} MB.")
+            with self.path.open("rb") as file:
+                if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                    raise FundusError(f"{self.path} is UTF-16 text. Save it as CSV UTF-8.")
             return [(name, list(islice(lines, _HEADER_WITHIN))) for name, lines in self._readings()]
         except (CalamineError, OSError, csv.Error) as error:
             raise FundusError(f"{self.path} cannot be read: {error}.") from None
@@ -138,6 +167,9 @@ class Table:
         return [(sheet.name, sheet.iter_rows()) for sheet in sheets if sheet.height]
 
     def _split(self, separator: str, strict: bool) -> Iterator[list[str]]:
+        return csv.reader(self._lines(), delimiter=separator, skipinitialspace=True, strict=strict)
+
+    def _lines(self) -> Iterator[str]:
         # Bytes of another encoding matter only in a cell that is used, where `Row` names them.
         with self.path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-            yield from csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+            yield from file

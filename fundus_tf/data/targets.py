@@ -3,8 +3,6 @@
 VESSELS = "vessels"
 # A user's own labels answer whichever question a recipe asks.
 ANY_TARGET = "class"
-# These follow from a grade.
-DERIVED = ("referral", "any_dr")
 CLASSES = {
     "dr": ("0", "1", "2", "3", "4"),
     "referral": ("not_referable", "referable"),
@@ -14,13 +12,11 @@ CLASSES = {
     "cataract_set": ("normal", "cataract", "glaucoma", "retina_disease"),
 }
 REFERABLE_GRADE = 2
+# The questions of yes or no that follow from a grade.
+LOWEST_POSITIVE_GRADE = {"referral": REFERABLE_GRADE, "any_dr": 1}
 # No data set labels this. The screening recipe learns it from drawn impostors.
 IS_FUNDUS, FUNDUS_CLASSES = "fundus", ("fundus", "other")
 
 
 def binary_labels(grade: int) -> dict[str, str]:
-    """The two yes-or-no questions that a retinopathy grade answers."""
-    return {
-        "referral": CLASSES["referral"][grade >= REFERABLE_GRADE],
-        "any_dr": CLASSES["any_dr"][grade > 0],
-    }
+    return {name: CLASSES[name][grade >= low] for name, low in LOWEST_POSITIVE_GRADE.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fundus_tf.data.datasets import Layout, Sample
 from fundus_tf.data.digests import file_digest
-from fundus_tf.data.finding import bare_stem, looks_like_picture
+from fundus_tf.data.finding import bare_stem
 from fundus_tf.data.listing import Listing
 from fundus_tf.errors import FundusError
 
@@ -20,7 +20,7 @@ def _by_key(files: Sequence[Path], pattern: str) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in files:
         match = re.fullmatch(pattern, bare_stem(path).lower())
-        if match and looks_like_picture(path):
+        if match:
             earlier = found.setdefault(match[1], path)
             unpacked_beside = earlier.with_name(earlier.name + ".gz") == path
             if (
@@ -45,8 +45,13 @@ def _observers(
     return masks
 
 
+def _vessel_files(listing: Listing) -> list[Path]:
+    """Artery and vein labels, in `av/`, repeat the photographs' names."""
+    return [path for path in listing.pictures if path.parent.name.lower() != "av"]
+
+
 def _read_drive(listing: Listing) -> list[Sample]:
-    files = listing.files
+    files = _vessel_files(listing)
     images = _by_key(files, r"(\d\d)_(?:training|test)")
     masks = _observers(files, images, r"(\d\d)_manual1", r"(\d\d)_manual2")
     fields = _by_key(files, r"(\d\d)_(?:training|test)_mask")
@@ -59,7 +64,7 @@ def _read_drive(listing: Listing) -> list[Sample]:
 
 
 def _read_stare(listing: Listing) -> list[Sample]:
-    files = listing.files
+    files = listing.pictures
     images = _by_key(files, r"(im\d{4})")
     masks = _observers(files, images, r"(im\d{4})\.ah", r"(im\d{4})\.vk")
     # The whole STARE collection has about 400 photographs, of which 20 are labelled.
@@ -69,7 +74,7 @@ def _read_stare(listing: Listing) -> list[Sample]:
 
 
 def _read_chase(listing: Listing) -> list[Sample]:
-    files = listing.files
+    files = listing.pictures
     images = _by_key(files, r"image_(\d\d[lr])")
     masks = _observers(files, images, r"image_(\d\d[lr])_1stho", r"image_(\d\d[lr])_2ndho")
     samples = []
@@ -88,7 +93,7 @@ def _is_hrf_label(path: Path) -> bool:
 
 
 def _read_hrf(listing: Listing) -> list[Sample]:
-    files = listing.files
+    files = _vessel_files(listing)
     stem = r"(\d\d_(?:dr|g|h))"
     labels = [path for path in files if _is_hrf_label(path)]
     images = _by_key(sorted(set(files) - set(labels)), stem)

@@ -22,6 +22,11 @@ def calibrate(logits: np.ndarray, labels: np.ndarray) -> tuple[float, list[float
     return float(np.exp(best[0])), best[1:].tolist()
 
 
+def fewest_for_threshold(sensitivity: float) -> int:
+    """Referable patients. A new eye scores below the lowest of n once in n + 1 times."""
+    return max(math.ceil(1 / max(1 - sensitivity, 0.01) - 1e-6), 10)
+
+
 def referral_threshold(scores_of_ill: np.ndarray, sensitivity: float) -> float:
     """The highest threshold, to four places, that at least this share of the scores reach."""
     return math.floor(np.quantile(scores_of_ill, 1 - sensitivity, method="lower") * 1e4) / 1e4

@@ -1,17 +1,21 @@
 """A classifier's figures. Each takes `weights`, whose rows say how often each image counts."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from fundus_tf.data.classes import positive_class
 from fundus_tf.data.datasets import Sample
-from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
+from fundus_tf.data.targets import CLASSES, LOWEST_POSITIVE_GRADE, REFERABLE_GRADE
 from fundus_tf.evaluation.scores import Scores
+from fundus_tf.inference.classes import Classes
 
 CALIBRATION_BINS = 10
+_FEWEST_TO_SHOW_NO_SKILL = 20
 
 
 def _sum_by(weights: np.ndarray, cells: np.ndarray, count: int, values: Any = 1.0) -> np.ndarray:
@@ -40,10 +44,15 @@ def roc_auc(weights: np.ndarray, positive: np.ndarray, score: np.ndarray) -> np.
 
 
 def quadratic_kappa(matrix: np.ndarray) -> np.ndarray:
+    """Undefined where a 0 would say nothing: for one true grade, or a few equal answers."""
     grades = np.arange(matrix.shape[-1])
     cost = (grades[:, None] - grades) ** 2
     by_chance = matrix.sum(2)[:, :, None] * matrix.sum(1)[:, None, :]
-    return 1 - (matrix * cost).sum((1, 2)) * matrix.sum((1, 2)) / (by_chance * cost).sum((1, 2))
+    total = matrix.sum((1, 2))
+    kappa = 1 - (matrix * cost).sum((1, 2)) * total / (by_chance * cost).sum((1, 2))
+    truths, answers = (np.count_nonzero(matrix.sum(axis), axis=1) for axis in (2, 1))
+    is_telling = (truths > 1) & ((answers > 1) | (total >= _FEWEST_TO_SHOW_NO_SKILL))
+    return np.where(is_telling, kappa, np.nan)
 
 
 def confidence_bins(confidence: np.ndarray) -> np.ndarray:
@@ -65,13 +74,31 @@ class ClassScores(Scores):
     """
     Attributes:
         labels: Each image's true class, as a place in `classes`.
+        referred: A grader's decision for each image. By default its label makes it.
+        positive: The finding, of two classes, or empty. By default their names tell.
     """
 
     labels: np.ndarray
     probabilities: np.ndarray
     classes: np.ndarray
+    referred: Any = None
+    positive: Any = None
 
-    SHARED = ("classes",)
+    SHARED = ("classes", "positive")
+
+    def __post_init__(self) -> None:
+        if self.referred is None:
+            lowest = REFERABLE_GRADE if self.is_graded else 1
+            object.__setattr__(self, "referred", self.probabilities.argmax(1) >= lowest)
+        if self.positive is None:
+            object.__setattr__(self, "positive", positive_class(self.classes.tolist()) or "")
+
+    @property
+    def answers(self) -> np.ndarray:
+        """Each image's predicted class."""
+        if tuple(self.classes) == CLASSES["referral"]:
+            return self.referred.astype(int)
+        return self.probabilities.argmax(1)
 
     @property
     def is_graded(self) -> bool:
@@ -92,7 +119,29 @@ class ClassScores(Scores):
         )
 
     def confusion(self, weights: np.ndarray) -> np.ndarray:
-        return confusion(weights, self.labels, self.probabilities.argmax(1), len(self.classes))
+        return confusion(weights, self.labels, self.answers, len(self.classes))
+
+    def support(self, figure: str) -> int:
+        if figure == "qwk" and len(set(self.answers)) == 1:
+            return 0
+        found = re.fullmatch(r"(referable_|any_dr_)?(sensitivity|specificity|auc)", figure)
+        kind, _, label = figure.replace("roc_auc", "auc").partition("_")
+        if found and found[1]:
+            lowest = REFERABLE_GRADE if found[1] == "referable_" else 1
+            kind, positive = found[2], self.labels >= lowest
+        elif found or label in self.classes:
+            positive = self.classes[self.labels] == (label or self.positive)
+        elif figure in ("aca", "macro_f1", "roc_auc"):
+            return min(self._patients(self.labels == each) for each in set(self.labels))
+        else:
+            return super().support(figure)
+        if kind == "precision":
+            return self._patients(self.classes[self.answers] == label)
+        ill, well = self._patients(positive), self._patients(~positive)
+        return {"specificity": well, "auc": min(ill, well)}.get(kind, ill)
+
+    def _patients(self, chosen: np.ndarray) -> int:
+        return len(set(self.groups[chosen].tolist()))
 
     def figures(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         pieces = np.array_split(weights, min(weights.size // 2**21 + 1, len(weights)))
@@ -122,7 +171,9 @@ class ClassScores(Scores):
             "ece": calibration_error(weights, p.argmax(1) == self.labels, p.max(1)),
         }
         if len(self.classes) == 2:
-            figures |= {name: each[name][:, 1] for name in ("sensitivity", "specificity")}
+            for name in ("sensitivity", "specificity"):
+                found = each[name][:, self.classes == self.positive]
+                figures[name] = found[:, 0] if found.size else np.full(len(weights), np.nan)
         if self.is_graded:
             figures |= self._grade_figures(weights, matrix)
         return figures | {
@@ -133,24 +184,29 @@ class ClassScores(Scores):
 
     def _grade_figures(self, weights: np.ndarray, matrix: np.ndarray) -> dict[str, np.ndarray]:
         figures = {"qwk": quadratic_kappa(matrix)}
-        for name, grade in (("referable", REFERABLE_GRADE), ("any_dr", 1)):
-            ill, well = matrix[:, grade:].sum(1), matrix[:, :grade].sum(1)
-            chance = self.probabilities[:, grade:].sum(1)
+        for name, grade, flagged in (
+            ("referable", REFERABLE_GRADE, self.referred),
+            ("any_dr", 1, self.answers >= 1),
+        ):
+            is_ill, chance = self.labels >= grade, self.probabilities[:, grade:].sum(1)
+            well, ill = np.moveaxis(confusion(weights, is_ill * 1, flagged * 1, 2), 1, 0)
             figures |= {
-                f"{name}_auc": roc_auc(weights, self.labels >= grade, chance),
-                f"{name}_sensitivity": ill[:, grade:].sum(1) / ill.sum(1),
-                f"{name}_specificity": well[:, :grade].sum(1) / well.sum(1),
+                f"{name}_auc": roc_auc(weights, is_ill, chance),
+                f"{name}_sensitivity": ill[:, 1] / ill.sum(1),
+                f"{name}_specificity": well[:, 0] / well.sum(1),
             }
         return figures
 
     def rows(self) -> Iterator[dict[str, Any]]:
+        answers = self.answers
         for index, p in enumerate(self.probabilities):
             yield {
                 "dataset": self.datasets[index],
                 "image": self.names[index],
                 "truth": self.classes[self.labels[index]],
-                "label": self.classes[p.argmax()],
+                "label": self.classes[answers[index]],
                 **{f"p_{name}": f"{x:.6f}" for name, x in zip(self.classes, p, strict=True)},
+                **({"refer": int(self.referred[index])} if self.is_graded else {}),
             }
 
     def facts(self) -> dict[str, Any]:
@@ -161,6 +217,8 @@ class ClassScores(Scores):
             "confusion": matrix.tolist(),
             "ece_if_calibrated": self._ece_if_calibrated(),
         }
+        if len(self.classes) == 2:
+            facts["positive_class"] = str(self.positive) or None
         if len(sources := set(self.datasets)) > 1:
             commonest = [np.bincount(self.labels[self.datasets == s]).max() for s in sources]
             facts["source_only_accuracy"] = float(sum(commonest) / len(self.labels))
@@ -177,8 +235,14 @@ class ClassScores(Scores):
 
 
 def score_answer(
-    sample: Sample, truth: str, classes: Sequence[str], probabilities: np.ndarray
+    sample: Sample, target: str, answer: Classes, positive: str | None = None
 ) -> ClassScores:
-    fields = (sample.dataset, sample.name, sample.group, classes.index(truth), probabilities)
+    """A grade also answers the two questions of yes or no, for data that have only those."""
+    classes, p, refer = answer.names, answer.values, answer.refer
+    if classes == CLASSES["dr"] and (lowest := LOWEST_POSITIVE_GRADE.get(target)):
+        refer = bool(p.argmax() >= lowest) if refer is None else refer
+        classes, p = CLASSES[target], np.array([p[:lowest].sum(), p[lowest:].sum()])
+    fields = (sample.dataset, sample.name, sample.group, classes.index(sample.labels[target]), p)
     dataset, name, group, label, p = (np.array([field]) for field in fields)
-    return ClassScores(dataset, name, group, label, p, np.array(classes))
+    referred = None if refer is None else np.array([refer])
+    return ClassScores(dataset, name, group, label, p, np.array(classes), referred, positive)

@@ -50,7 +50,7 @@ def compare(runs: Sequence[Path]) -> list[Compared]:
         figures = baseline if scores is first else scores.figures(weights)
         differences = with_intervals({key: figures[key] - baseline[key] for key in figures})
         name = run.name if distinct else str(run)
-        metrics, latency = with_intervals(figures), _milliseconds(folder / LATENCY)
+        metrics, latency = with_intervals(figures, scores.support), _milliseconds(folder / LATENCY)
         compared.append(Compared(name, report["parameters"], scores, metrics, differences, latency))
     return compared
 

@@ -2,30 +2,48 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fundus_tf.data.cache import read_frame
 from fundus_tf.data.datasets import Sample
+from fundus_tf.data.vessel_labels import framed_label
 from fundus_tf.files import written_aside
 
 _TILE, _ACROSS, _LINE = 160, 8, 20
 
 
-def write_contact_sheet(path: Path, strips: Sequence[tuple[str, Sequence[Sample]]]) -> None:
+class Strip(NamedTuple):
+    title: str
+    samples: Sequence[Sample]
+    with_masks: bool = False
+
+
+def write_contact_sheet(path: Path, strips: Sequence[Strip]) -> None:
     """Each strip has a title, and shows its first few samples above their names."""
     height = _TILE + 2 * _LINE
     sheet = Image.new("RGB", (_ACROSS * _TILE, max(len(strips), 1) * height))
     draw = ImageDraw.Draw(sheet)
     large, small = ImageFont.load_default(15), ImageFont.load_default(11)
-    for row, (title, samples) in enumerate(strips):
+    for row, (title, samples, with_masks) in enumerate(strips):
         draw.text((4, row * height + 2), _printable(title), "white", large)
         for column, sample in enumerate(samples[:_ACROSS]):
             left, top = column * _TILE, row * height + _LINE
-            sheet.paste(Image.fromarray(read_frame(sample.image, _TILE).pixels), (left, top))
+            sheet.paste(Image.fromarray(_tile(sample, with_masks)), (left, top))
             draw.text((left + 4, top + _TILE), _printable(sample.name)[-25:], "silver", small)
     with written_aside(path) as draft:
         sheet.save(draft, quality=88)
+
+
+def _tile(sample: Sample, with_mask: bool) -> np.ndarray:
+    frame = read_frame(sample.image, _TILE)
+    if not with_mask:
+        return frame.pixels
+    # The root keeps vessels visible that are thinner than a pixel here.
+    cover = np.sqrt(framed_label(sample, frame))[..., None]
+    return (frame.pixels * 0.4 * (1 - cover) + 255 * cover).astype("uint8")
 
 
 def _printable(text: str) -> str:

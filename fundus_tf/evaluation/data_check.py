@@ -8,13 +8,14 @@ from typing import Any
 from fundus_tf import runtime
 from fundus_tf.data.audit import Audit, shortcuts
 from fundus_tf.data.cache import private_cache, read_frame
-from fundus_tf.data.catalogue import list_data, recognise
+from fundus_tf.data.catalogue import Relabel, list_data, recognise
 from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
 from fundus_tf.data.digests import file_digest, shuffled_place
 from fundus_tf.data.namesakes import folded
-from fundus_tf.data.targets import DERIVED
+from fundus_tf.data.own_sets import OWN_LAYOUT
+from fundus_tf.data.targets import LOWEST_POSITIVE_GRADE
 from fundus_tf.errors import FundusError
-from fundus_tf.evaluation.contact_sheet import write_contact_sheet
+from fundus_tf.evaluation.contact_sheet import Strip, write_contact_sheet
 from fundus_tf.evaluation.tables import markdown_table
 
 _FRAME_SIZE = 256
@@ -22,9 +23,9 @@ _SHOWN = 10
 Findings = dict[str, Any]
 
 
-def check(data: Path, out: Path | None) -> Findings:
+def check(data: Path, out: Path | None, relabel: Relabel = None) -> Findings:
     sheet = _sheet_path(data, out)
-    listing = list_data(data)
+    listing = list_data(data, (), relabel)
     samples = [sample for found in recognise(listing).values() for sample in found] or [
         Sample(OWN, str(path), path, str(path), UNSPLIT) for path in listing.pictures
     ]
@@ -33,15 +34,17 @@ def check(data: Path, out: Path | None) -> Findings:
     runtime.start()
     audit = Audit.of(samples, _FRAME_SIZE, read_frame)
     targets = list(dict.fromkeys(t for sample in samples for t in sample.labels))
-    targets = [target for target in targets if target not in DERIVED] or targets
+    targets = [target for target in targets if target not in LOWEST_POSITIVE_GRADE] or targets
+    labelled = [sample for sample in samples if sample.labels or sample.masks]
     findings = {
         "datasets": list(dict.fromkeys(sample.dataset for sample in samples)),
         "n": len(samples),
+        "labelled": len(labelled),
         "splits": dict(Counter(sample.split for sample in samples)),
         "counts": {target: _counts(samples, target) for target in targets},
         "unreadable": list(audit.unreadable.values()),
         "missing": listing.missing,
-        "unlabelled": [str(path) for path in listing.unused(samples)],
+        "unlabelled": [str(path) for path in listing.unused(samples if labelled else [])],
         "patients_in_several_splits": _straddling(samples),
         "duplicates": [_duplicate(samples[a], samples[b]) for a, b in audit.pairs],
         "shortcuts": [found for t in targets for found in shortcuts(samples, audit, t)],
@@ -88,9 +91,7 @@ def _duplicate(one: Sample, other: Sample) -> dict[str, Any]:
     }
 
 
-def _strips(
-    samples: Sequence[Sample], audit: Audit, targets: Sequence[str]
-) -> list[tuple[str, list[Sample]]]:
+def _strips(samples: Sequence[Sample], audit: Audit, targets: Sequence[str]) -> list[Strip]:
     """A strip of each class, then the duplicates in pairs, those of two patients first."""
     classes: dict[Hashable, list[Sample]] = defaultdict(list)
     for sample in sorted((samples[i] for i in audit.shapes), key=lambda s: shuffled_place(s.name)):
@@ -98,14 +99,23 @@ def _strips(
         classes[label or "photographs"].append(sample)
     pairs = sorted(audit.pairs, key=lambda pair: samples[pair[0]].group == samples[pair[1]].group)
     twins = [samples[index] for pair in pairs[:12] for index in pair]
-    strips = [(f"{label} ({len(found)})", found) for label, found in sorted(classes.items())[:20]]
-    return strips + [("duplicates, in pairs", twins[i : i + 8]) for i in range(0, len(twins), 8)]
+    strips = [
+        Strip(f"{name} ({len(found)})", found) for name, found in sorted(classes.items())[:20]
+    ]
+    if masked := [sample for found in classes.values() for sample in found if 1 in sample.masks]:
+        strips[0] = Strip(strips[0].title, masked)
+        strips.insert(1, Strip("their masks, as they are read", masked, with_masks=True))
+    return strips + [
+        Strip("duplicates, in pairs", twins[i : i + 8]) for i in range(0, len(twins), 8)
+    ]
 
 
 def findings_text(findings: Findings) -> str:
     splits = findings["splits"]
     sizes = ", ".join(f"{count} {split}" for split, count in splits.items())
     parts = [f"{' + '.join(findings['datasets'])}: {findings['n']} photographs ({sizes})."]
+    if not findings["labelled"]:
+        parts.append(f"NO LABEL WAS FOUND. Your own data may be:\n{OWN_LAYOUT.tree}")
     for target, counts in findings["counts"].items():
         rows = [[label, *(str(n.get(s, 0)) for s in splits)] for label, n in counts.items()]
         parts.append(markdown_table([[target, *splits], *rows]))

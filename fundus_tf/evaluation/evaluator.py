@@ -3,6 +3,8 @@
 import statistics
 import timeit
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,12 @@ import numpy as np
 from fundus_tf import runtime
 from fundus_tf.data.audit import Audit
 from fundus_tf.data.cache import FrameReader, read_frame
-from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.classes import spelled_as
-from fundus_tf.data.datasets import OWN, Sample
+from fundus_tf.data.catalogue import Relabel, read_datasets
+from fundus_tf.data.classes import require_plain_grades, spelled_as
+from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
+from fundus_tf.data.provenance import Use, uses
 from fundus_tf.data.splits import labelled
-from fundus_tf.data.targets import VESSELS
+from fundus_tf.data.targets import CLASSES, LOWEST_POSITIVE_GRADE, VESSELS
 from fundus_tf.errors import FundusError, UnusableFile
 from fundus_tf.evaluation.class_metrics import score_answer
 from fundus_tf.evaluation.report import LATENCY, Report, make_report, replacing
@@ -30,24 +33,67 @@ SPLITS = ("test", "validation", "train", "all")
 
 
 def evaluate(
-    predictor: Predictor, data: Sequence[Path], split: str | None, observer: int, out: Path | None
+    predictor: Predictor,
+    weights: Path,
+    data: Sequence[Path],
+    split: str | None,
+    observer: int,
+    out: Path | None,
+    relabel: Relabel = None,
 ) -> Report:
-    description, target = predictor.description, predictor.description.task
-    samples = read_datasets(data, description.split.datasets, target)
-    if not description.is_vessels:
-        samples = spelled_as(description.classes, samples, target)
-    rule = description.split.as_given(samples)
-    if OWN in rule.datasets and split is None:
+    description = predictor.description
+    target, samples = read_for(
+        description.task, description.classes, data, relabel, description.split.datasets
+    )
+    used = uses(description.split, samples, weights)
+    own = [use for use, sample in zip(used, samples, strict=True) if sample.dataset == OWN]
+    if description.is_grader and not (relabel or any(own)):
+        require_plain_grades(samples, target)
+    if any(own) and split is None:
         notice("The model was trained on this set, so only its held-out photographs are scored.")
-    samples = rule.apply(samples)
+    samples = [
+        replace(sample, split=use or ("test" if sample.split == UNSPLIT else sample.split))
+        for sample, use in zip(samples, used, strict=True)
+    ]
+    audit = cache(lambda: Audit.of(samples, description.frame_size, read_frame))
+    if any(own):
+        samples = _without_met_patients(audit().joined(samples), used)
     name, chosen = choose_split(samples, split, observer, target)
     if name in ("train", "validation"):  # Duplicates may have moved some, as they did in training.
-        samples = Audit.of(samples, description.frame_size, read_frame).admitted(samples)
-        name, chosen = choose_split(samples, name, observer, target)
-    if seen := sum(s.split == "train" and s.dataset in rule.datasets for s in chosen):
+        name, chosen = choose_split(audit().admitted(samples), name, observer, target)
+    trained = {sample.image for sample, use in zip(samples, used, strict=True) if use == "train"}
+    if seen := sum(sample.image in trained for sample in chosen):
         notice(f"The model was trained on {seen} of these photographs, so the figures flatter it.")
     with replacing(out):
-        return evaluate_samples(predictor, chosen, name, observer, out, read_frame)
+        return evaluate_samples(predictor, chosen, name, observer, out, read_frame, target)
+
+
+def read_for(
+    task: str,
+    classes: tuple[str, ...],
+    data: Sequence[Path],
+    relabel: Relabel,
+    expected: Sequence[str] = (),
+) -> tuple[str, list[Sample]]:
+    """The question that a model and the data's labels have in common, and the samples."""
+    targets = [task, *LOWEST_POSITIVE_GRADE] if classes == CLASSES["dr"] else [task]
+    samples = read_datasets(data, expected, *targets, relabel=relabel)
+    if task == VESSELS:
+        return task, samples
+    if not (shared := [t for t in targets if all(sample.has_label(t) for sample in samples)]):
+        raise FundusError("These sets answer different questions. Score them one at a time.")
+    target = shared[0]
+    return target, spelled_as(classes if target == task else CLASSES[target], samples, target)
+
+
+def _without_met_patients(samples: Sequence[Sample], used: Sequence[Use]) -> list[Sample]:
+    """A new photograph of a patient whom the model met is not held out either."""
+    met = {sample.group for sample, use in zip(samples, used, strict=True) if use}
+    if count := sum(s.split == "test" and s.group in met for s in samples):
+        notice(f"{count} more photograph(s) are of patients it was trained on, and are not tested.")
+    return [
+        replace(s, split="leaked") if s.split == "test" and s.group in met else s for s in samples
+    ]
 
 
 def choose_split(
@@ -75,6 +121,7 @@ def evaluate_samples(
     observer: int,
     out: Path | None,
     frame_of: FrameReader,
+    target: str,
 ) -> Report:
     description = predictor.description
 
@@ -87,9 +134,11 @@ def evaluate_samples(
             return score_vessels(
                 sample, frame.field, found.probability(), found.mask(), observer, out
             )
-        return score_answer(sample, sample.labels[description.task], found.names, found.values)
+        return score_answer(sample, target, found, description.positive)
 
-    protocol = {"task": description.task, "split": split, "observer": observer}
+    protocol: Report = {"task": target, "split": split, "observer": observer}
+    if description.is_grader and target != "any_dr":
+        protocol["referral_threshold"] = description.applied_threshold
     if description.is_vessels:
         protocol["threshold"] = description.threshold
     report = report_on(samples, score, protocol | {"parameters": predictor.parameters}, out)

@@ -1,7 +1,7 @@
 """Scores what another tool predicted, on the same images and by the same rules as our models."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Generic, TypeVar
 
@@ -9,22 +9,23 @@ import numpy as np
 
 from fundus_tf.data import columns
 from fundus_tf.data.cache import read_frame
-from fundus_tf.data.catalogue import list_data, read_datasets, recognise
-from fundus_tf.data.classes import find_classes, spelled_as
+from fundus_tf.data.catalogue import Relabel, list_data, meanings_of, read_datasets, recognise
+from fundus_tf.data.classes import find_classes, require_plain_grades, spelled_as
 from fundus_tf.data.datasets import Sample, naming
 from fundus_tf.data.finding import bare_stem
 from fundus_tf.data.listing import Listing
+from fundus_tf.data.masks import read_map
 from fundus_tf.data.namesakes import Namesakes, folded
-from fundus_tf.data.photographs import read_map
 from fundus_tf.data.splits import SplitRule
 from fundus_tf.data.tables import Row, column_key
 from fundus_tf.data.targets import CLASSES, VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.class_metrics import score_answer
-from fundus_tf.evaluation.evaluator import choose_split, report_on
+from fundus_tf.evaluation.evaluator import choose_split, read_for, report_on
 from fundus_tf.evaluation.report import Report, replacing
 from fundus_tf.evaluation.scores import Scores
 from fundus_tf.evaluation.vessel_scoring import score_vessels
+from fundus_tf.inference.classes import Classes
 from fundus_tf.progress import notice
 
 Answer = TypeVar("Answer")
@@ -58,23 +59,28 @@ class _Answers(Generic[Answer]):
 
 
 def evaluate_predictions(
-    predictions: Path, data: Sequence[Path], split: str | None, observer: int, out: Path | None
+    predictions: Path,
+    data: Sequence[Path],
+    split: str | None,
+    observer: int,
+    out: Path | None,
+    relabel: Relabel = None,
 ) -> Report:
     """`predictions` holds a table of classes, or a vessel map for each photograph."""
     listing = list_data(predictions)
     rows = list(listing.rows(columns.IMAGE))
-    targets = _targets(data)
+    targets = _targets(data, relabel)
     with replacing(out):
         if not targets:
             return _vessels(listing, rows, data, split, observer, out)
         if not rows:
             raise FundusError(f"{predictions} holds no table with an image column.")
-        return _classes(rows, targets, data, split, out)
+        return _classes(rows, targets, data, split, out, relabel)
 
 
-def _targets(data: Sequence[Path]) -> list[str]:
+def _targets(data: Sequence[Path], relabel: Relabel) -> list[str]:
     """What the first data set has class labels for."""
-    sets = recognise(list_data(data[0])).values() if data else []
+    sets = recognise(list_data(data[0], (), relabel)).values() if data else []
     return list(dict.fromkeys(t for samples in sets for s in samples for t in s.labels))
 
 
@@ -131,24 +137,42 @@ def _classes(
     data: Sequence[Path],
     split: str | None,
     out: Path | None,
+    relabel: Relabel,
 ) -> Report:
     rows = [row for row in rows if row["status"] in ("", "ok")]
-    target = _asked_target(rows, targets)
-    samples = SplitRule().apply(read_datasets(data, (), target))
-    classes = find_classes(samples, target, _labels_said(rows))
-    name, chosen = choose_split(spelled_as(classes, samples, target), split, 1, target)
-    answers = _Answers([(_image_of(row), _probabilities(row, classes)) for row in rows], samples)
-    if all(max(p) == 1 for p in answers.by_name.values()):
+    task, said = _asked_target(rows, targets), _labels_said(rows)
+    # Answers of 0 and 1 alone are more likely the data's own two classes.
+    gives_grades = task == "dr" and (said - {"0", "1"} or any("p_4" in row for row in rows[:1]))
+    # Any other answers are in the data's own words, so they stand for the same.
+    meanings = {} if gives_grades else meanings_of(relabel)
+    if gives_grades:
+        classes = CLASSES["dr"]
+        target, samples = read_for(task, classes, data, relabel)
+    else:
+        target, samples = task, read_datasets(data, (), task, relabel=relabel)
+        classes = find_classes(samples, task, {meanings.get(folded(x), x) for x in said})
+        samples = spelled_as(classes, samples, target)
+    if classes == CLASSES["dr"] and not relabel:
+        require_plain_grades(samples, target)
+    samples = SplitRule().apply(samples)
+    name, chosen = choose_split(samples, split, 1, target)
+    named = [(_image_of(r), (_probabilities(r, classes, meanings), _refers(r))) for r in rows]
+    answers = _Answers(named, samples)
+    if all(max(p) == 1 for p, _ in answers.by_name.values()):
         column = _answer_column(rows[0]) if rows else ""
         notice(f"Scoring the column {column}. With no probabilities, areas and ece say little.")
 
     def score(sample: Sample) -> Scores | str:
-        if not (p := answers.of(sample)):
+        if not (found := answers.of(sample)):
             return f"{sample.image}: no prediction of this name."
-        return score_answer(sample, sample.labels[target], classes, np.array(p))
+        return score_answer(sample, target, Classes(classes, np.array(found[0]), refer=found[1]))
 
     protocol = {"task": target, "split": name, "observer": 1, "parameters": None}
     return report_on(chosen, score, protocol, out)
+
+
+def _refers(row: Row) -> bool | None:
+    return bool(row.whole_number("refer", range(2))) if row["refer"] else None
 
 
 def _answer_column(row: Row) -> str:
@@ -173,10 +197,14 @@ def _asked_target(rows: Sequence[Row], targets: Sequence[str]) -> str:
     return next((target for target in targets if target in CLASSES), "disease")
 
 
-def _probabilities(row: Row, classes: Sequence[str]) -> tuple[float, ...]:
-    wanted = [f"p_{name}" for name in classes]
+def _probabilities(
+    row: Row, classes: Sequence[str], meanings: Mapping[str, str]
+) -> tuple[float, ...]:
+    renamed = {meaning: label for label, meaning in meanings.items() if f"p_{label}" in row}
+    wanted = [f"p_{renamed.get(name, name)}" for name in classes]
     if not any(column in row for column in wanted):
         label = folded(row[_answer_column(row)])
+        label = folded(meanings.get(label, label))
         if label not in map(folded, classes):
             raise row.error(f"it needs {', '.join(wanted)}, or one of those classes as its label")
         return tuple(float(folded(name) == label) for name in classes)

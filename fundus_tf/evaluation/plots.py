@@ -49,7 +49,8 @@ def _class_curves(models: Mapping[str, ClassScores]) -> Lines:
     for name, scores in models.items():
         questions = {f"{label} against the rest": [i] for i, label in enumerate(scores.classes)}
         if len(questions) == 2:
-            questions = {f"{scores.classes[1]}": [1]}
+            place = int(scores.classes[0] != scores.positive)
+            questions = {f"{scores.classes[place]}": [place]}
         main = {"referable": list(range(REFERABLE_GRADE, 5))} if scores.is_graded else {}
         found = {}
         for label, chosen in (main | questions if len(models) == 1 else main or questions).items():

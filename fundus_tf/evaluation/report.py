@@ -47,7 +47,9 @@ def make_report(scores: Scores, protocol: Report, out: Path | None) -> Report:
 
 
 def _summary(scores: Scores) -> Report:
-    metrics = with_intervals(scores.figures(bootstrap_weights(scores.groups.tolist())))
+    metrics = with_intervals(
+        scores.figures(bootstrap_weights(scores.groups.tolist())), scores.support
+    )
     return {**scores.facts(), "metrics": metrics}
 
 

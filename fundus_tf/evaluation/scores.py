@@ -27,6 +27,10 @@ class Scores:
         """Each figure once for each row of `weights`, which says how often each image counts."""
         raise NotImplementedError
 
+    def support(self, figure: str) -> int:
+        """How many patients a share rests on, or 0 if the figure is none."""
+        return len(set(self.groups.tolist()))
+
     def same_labels(self, other: "Scores") -> bool:
         raise NotImplementedError
 

@@ -8,8 +8,10 @@ PER_CLASS = ("sensitivity", "specificity", "precision", "f1", "roc_auc")
 
 
 def figure_text(figure: Mapping[str, Any], signed: bool = False) -> str:
-    if figure["value"] is None or None in figure["ci95"]:
+    if figure["value"] is None:
         return "undefined"
+    if None in figure["ci95"]:
+        return f"{figure['value']:{'+' * signed}.4f} (too few for an interval)"
     value, low, high = (f"{x:{'+' * signed}.4f}" for x in (figure["value"], *figure["ci95"]))
     return f"{value} ({low}, {high})"
 
@@ -53,8 +55,15 @@ def _class_text(report: Mapping[str, Any]) -> list[str]:
         values = [report["metrics"][f"{name}_{label}"]["value"] for name in PER_CLASS]
         rows.append([label, str(sum(counts)), *("-" if x is None else f"{x:.3f}" for x in values)])
     notes = [f"Perfect calibration would show an ece of about {report['ece_if_calibrated']:.3f}."]
-    if len(rows) == 2:
-        notes.append(f"The positive class is {_plain(rows[1][0])}.")
+    if len(rows) == 2 and (positive := report.get("positive_class", rows[1][0])):
+        notes.append(f"The positive class is {_plain(positive)}.")
+    elif len(rows) == 2:
+        notes.append(
+            "The names do not say which class is the finding, so sensitivity and specificity are "
+            "given by class alone. Train with --set positive=CLASS, or rename with --relabel."
+        )
+    if (threshold := report.get("referral_threshold")) is not None:
+        notes.append(f"Referral is scored as it is applied, at a threshold of {threshold:g}.")
     if absent := report["absent_classes"]:
         names = " or ".join(map(_plain, absent))
         notes.append(f"No image is of class {names}, so means over classes leave it out.")

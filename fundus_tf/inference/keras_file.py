@@ -4,6 +4,7 @@ import json
 import threading
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import keras
 import numpy as np
 
 from fundus_tf import layers
-from fundus_tf.errors import FundusError
+from fundus_tf.errors import FundusError, first_line
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.models.vessel_model import with_stride
 from fundus_tf.threads import first_call_alone
@@ -43,16 +44,19 @@ def predictor_of(model: keras.Model, path: Path, stride: int | None, head: str |
             model = with_stride(model, stride or None)
         except ValueError as error:
             raise FundusError(str(error)) from None
-    return Predictor(model.layers[-1].description, _forward(model), model.count_params(), model)
+    description = model.layers[-1].description
+    return Predictor(description, partial(_forward, model), model.count_params(), model)
 
 
 def open_model(path: Path) -> keras.Model:
     _check_archive(path)
     try:
         model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise FundusError(f"{path} cannot be loaded: {str(error).splitlines()[0]}") from None
-    if not isinstance(model.layers[-1], layers.Described):
+    except FundusError:
+        raise
+    except Exception as error:  # Keras and h5py raise errors of many unrelated classes.
+        raise FundusError(f"{path} cannot be loaded: {first_line(error)}") from None
+    if not (model.layers and isinstance(model.layers[-1], layers.Described)):
         raise FundusError(f"{path} is a Keras model, but was not trained by fundus-tf.")
     return model
 
@@ -67,7 +71,12 @@ def _check_archive(path: Path) -> None:
             if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise FundusError(f"{path} unpacks to over {_MAX_UNPACKED_BYTES >> 30} GB.")
             json.loads(archive.read("config.json"), object_hook=refuse_code)
-    except (zipfile.BadZipFile, KeyError, ValueError):
+            # Keras checks no checksum, and would load damaged weights as they are.
+            if damaged := archive.testzip():
+                raise FundusError(f"{path} is damaged: its {damaged} fails its checksum.")
+    except (FundusError, PermissionError):
+        raise
+    except Exception:  # Each way of damage to an archive has an error class of its own.
         raise FundusError(f"{path} is not a whole .keras file.") from None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from fundus_tf.data.finding import find_photographs
 from fundus_tf.data.photographs import Photograph
+from fundus_tf.data.targets import CLASSES
 from fundus_tf.errors import FundusError
 from fundus_tf.files import path_cell, write_csv
 from fundus_tf.inference.classes import Classes
@@ -26,7 +27,8 @@ Row = dict[str, str]
 def answer_columns(classes: Sequence[str] | None, probability: bool) -> list[str]:
     """The columns of a classifier, or with no `classes` of a vessel model."""
     if classes:
-        return ["label", *(f"p_{name}" for name in classes)]
+        referral = ["p_referable", "refer"] if tuple(classes) == CLASSES["dr"] else []
+        return ["label", *(f"p_{name}" for name in classes), *referral]
     return ["mask", "overlay", "probability"][: 2 + probability]
 
 
@@ -79,6 +81,10 @@ def write_predictions(
 
 def _class_cells(answer: Classes) -> Row:
     cells = {f"p_{name}": f"{p:.6f}" for name, p in answer.probabilities.items()}
+    if answer.p_referable is not None:
+        cells["p_referable"] = f"{answer.p_referable:.6f}"
+    if answer.refer is not None:
+        cells["refer"] = str(int(answer.refer))
     if answer.explanation and (boxes := answer.explanation.boxes()):
         cells["boxes"] = " | ".join(" ".join(map(str, box)) for box in boxes)
     return {"label": answer.label, **cells}
@@ -103,5 +109,5 @@ def _check_replaceable(table: Path) -> None:
         with table.open(encoding="utf-8-sig", errors="replace") as file:
             header = next(csv.reader([file.readline(100_000)]))
         others = {name for name in header[3:] if not name.startswith("p_")}
-        if header[:3] != _COLUMNS or not others <= {"label", "boxes", *ENDINGS}:
+        if header[:3] != _COLUMNS or not others <= {"label", "refer", "boxes", *ENDINGS}:
             raise FundusError(f"{table} was edited or is not ours. Choose another --out.")

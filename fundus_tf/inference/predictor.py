@@ -1,11 +1,12 @@
 """A loaded model, from photographs to answers."""
 
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -17,6 +18,7 @@ from fundus_tf.data.photographs import (
     image_array,
     photograph_of,
 )
+from fundus_tf.data.refusals import NEEDS_COLOUR
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError, ImageError
 from fundus_tf.inference.classes import Classes
@@ -25,8 +27,7 @@ from fundus_tf.inference.vessels import VesselAnswer, Vessels
 from fundus_tf.threads import first_call_alone, map_ahead
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
-NOT_FUNDUS = "no fundus found in this picture"
-NEEDS_COLOUR = "this photograph is greyscale, and the model needs colour"
+Forward = Callable[[np.ndarray], Any]
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,12 @@ class Prediction:
 
     Attributes:
         image: The file, or None for an array.
+        status: `ok`, `not_fundus`, `unsupported` or `error`.
         detail: Why there is no answer.
     """
 
     image: Path | None
-    status: Literal["ok", "not_fundus", "error"]
+    status: str
     detail: str = ""
     answer: VesselAnswer | Classes | None = None
 
@@ -63,6 +65,16 @@ class Prediction:
         return self.answer.probabilities if isinstance(self.answer, Classes) else None
 
     @property
+    def p_referable(self) -> float | None:
+        """A grader's probability of grade 2 or more."""
+        return self.answer.p_referable if isinstance(self.answer, Classes) else None
+
+    @property
+    def refer(self) -> bool | None:
+        """A grader's decision, by its stored threshold."""
+        return self.answer.refer if isinstance(self.answer, Classes) else None
+
+    @property
     def explanation(self) -> Explanation | None:
         return self.answer.explanation if isinstance(self.answer, Classes) else None
 
@@ -70,20 +82,41 @@ class Prediction:
 Examined = tuple[Prediction, Photograph | None]
 
 
-@dataclass(frozen=True)
 class Predictor:
     """What `fundus_tf.load` returns.
+
+    Args:
+        make_forward: Gives `forward`, for the model's weights as they are then.
 
     Attributes:
         forward: Runs the model on a batch of `uint8` frames.
         parameters: The number of its weights.
-        model: The Keras model, or None if it came from a SavedModel.
     """
 
-    description: Description
-    forward: Callable[[np.ndarray], Any]
-    parameters: int
-    model: Any = None
+    def __init__(
+        self,
+        description: Description,
+        make_forward: Callable[[], Forward],
+        parameters: int,
+        model: Any = None,
+    ) -> None:
+        self.description, self.parameters = description, parameters
+        self._make_forward, self._model = make_forward, model
+        self.forward, self._grad_cam = make_forward(), self._lazy_grad_cam()
+        self._checksum: int | None = None
+
+    @property
+    def model(self) -> Any:
+        """The Keras model, or None if it came from a SavedModel. `predict` follows its changes."""
+        if self._checksum is None and self._model is not None:
+            self._checksum = _checksum(self._model)
+        return self._model
+
+    def _follow_weights(self) -> None:
+        """The graphs hold the weights as constants. Only who asked for `model` can change those."""
+        if self._checksum is not None and self._checksum != (now := _checksum(self._model)):
+            self.forward, self._grad_cam = self._make_forward(), self._lazy_grad_cam()
+            self._checksum = now
 
     def predict(self, inputs: Source | Iterable[Source], explain: bool = False) -> list[Prediction]:
         """One result for each file or RGB array, in order. A folder stands for its pictures."""
@@ -100,6 +133,7 @@ class Predictor:
     ) -> Iterator[Examined]:
         if explain:
             self.require_explainable()
+        self._follow_weights()
         return map_ahead(lambda source: self.examine(source, explain), sources)
 
     def examine(self, source: Path | np.ndarray, explain: bool = False) -> Examined:
@@ -110,11 +144,9 @@ class Predictor:
         path = source if isinstance(source, Path) else None
         try:
             photograph = photograph_of(source, size)
+            frame = frame_photograph(photograph, size)
         except ImageError as error:
-            return Prediction(path, "error", str(error)), None
-        frame = frame_photograph(photograph, size)
-        if frame is None:
-            return Prediction(path, "not_fundus", NOT_FUNDUS), photograph
+            return Prediction(path, error.status, str(error)), None
         if refusal := self.refusal(frame):
             return Prediction(path, "error", refusal), photograph
         return Prediction(path, "ok", answer=self.answer(frame, explain)), photograph
@@ -129,21 +161,29 @@ class Predictor:
             return Vessels(values[..., 0], frame.field, self.description.threshold)
         explanation = None
         if explain:
-            outputs = self._grad_cam(frame.pixels, values.argmax())
+            outputs = self._grad_cam()(frame.pixels, values.argmax())
             explanation = Explanation({k: x.numpy() for k, x in outputs.items()}, frame.field)
-        return Classes(self.description.classes, values, explanation)
+        refer = self.description.refers(values)
+        return Classes(self.description.classes, values, explanation, refer)
 
     def require_explainable(self) -> None:
         if self.description.is_vessels:
             raise FundusError("Only classifiers are explained. A vessel model draws its overlay.")
-        if self.model is None:
+        if self._model is None:
             raise FundusError("Explaining needs the run folder or .keras file, not a SavedModel.")
 
-    @cached_property
-    def _grad_cam(self) -> Any:
-        from fundus_tf.inference.grad_cam import grad_cam
+    def _lazy_grad_cam(self) -> Callable[[], Any]:
+        @cache
+        def graph() -> Any:
+            from fundus_tf.inference.grad_cam import grad_cam
 
-        return first_call_alone(grad_cam(self.model))
+            return first_call_alone(grad_cam(self._model))
+
+        return graph
+
+
+def _checksum(model: Any) -> int:
+    return hash(tuple(zlib.crc32(x.tobytes()) for x in model.get_weights()))
 
 
 def each_source(inputs: Any) -> Iterator[Path | np.ndarray]:

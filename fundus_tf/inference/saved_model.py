@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import op_def_registry
 
@@ -40,13 +39,15 @@ def load_saved_model(folder: Path) -> Predictor:
                 f"{folder} can do more than compute ({', '.join(unsafe)}), so it is not loaded."
             )
         loaded = tf.saved_model.load(str(folder.absolute()))
-    except (OSError, KeyError, TypeError, ValueError, DecodeError, tf.errors.OpError):
+    except FundusError:
+        raise
+    except Exception:  # TensorFlow's loader raises errors of many unrelated classes.
         raise FundusError(f"{folder} is not a whole SavedModel from `fundus-tf export`.") from None
-    return Predictor(
-        description,
-        lambda frames: loaded.signatures["framed"](frames=tf.identity(frames))["probability"],
-        parameters,
-    )
+
+    def forward(frames: tf.Tensor) -> tf.Tensor:
+        return loaded.signatures["framed"](frames=tf.identity(frames))["probability"]
+
+    return Predictor(description, lambda: forward, parameters)
 
 
 def unsafe_ops(saved: SavedModel) -> list[str]:

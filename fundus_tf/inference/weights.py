@@ -1,6 +1,7 @@
 """Opens any kind of weights: a bundled name, a run folder, a `.keras` file or a SavedModel."""
 
 import os
+import re
 from pathlib import Path
 
 from fundus_tf import assets, runtime
@@ -75,3 +76,13 @@ def locate(weights: Weights) -> Path:
 
 def saved_versions(folder: Path) -> list[int]:
     return [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]
+
+
+def short_name(weights: Weights) -> str:
+    """For what users pass on: without the folders above, which tell of the machine and its user."""
+    *above, name = Path(os.path.abspath(Path(weights).expanduser())).parts
+    kept = [name]
+    # These are called the same in every run.
+    while len(above) > 1 and re.fullmatch(r"model\.keras|saved_model|fold-\d+|\d+", kept[0]):
+        kept.insert(0, above.pop())
+    return "/".join(kept).encode(errors="replace").decode()

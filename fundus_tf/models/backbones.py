@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from fundus_tf.errors import FundusError
+from fundus_tf.errors import FundusError, first_line
 from fundus_tf.models.blocks import conv_norm
 from fundus_tf.models.folding import fold_batch_norm
 from fundus_tf.models.resnest import load_timm_weights, resnest50
@@ -64,7 +64,6 @@ def _tiny() -> keras.Model:
 
 def _resnest(name: str) -> keras.Model:
     import huggingface_hub
-    from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
     model = resnest50()
@@ -73,7 +72,7 @@ def _resnest(name: str) -> keras.Model:
         if path.suffix != ".safetensors":
             path = Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
         load_timm_weights(model, load_file(path))
-    except (OSError, KeyError, ValueError, SafetensorError) as error:
+    except Exception as error:  # As in `from_hub`.
         raise _unavailable(name, error) from None
     return model
 
@@ -95,13 +94,12 @@ def from_hub(kind: str, name: str, **options: Any) -> Any:
         # Some converters print a line for each weight.
         with contextlib.redirect_stdout(io.StringIO()):
             return maker.from_preset(f"hf://{name}" if on_hub else str(folder), **options)
-    except (OSError, KeyError, ValueError) as error:
+    except Exception as error:  # The network, the hub and a cut-off file each have their own.
         raise _unavailable(name, error) from None
 
 
 def _unavailable(name: str, error: Exception) -> FundusError:
     return FundusError(
-        f"The backbone {name} cannot be loaded ({type(error).__name__}: "
-        f"{str(error).splitlines()[0]})\nCheck its name and the network, or name another or a "
-        "downloaded copy with --set backbone=..."
+        f"The backbone {name} cannot be loaded ({first_line(error)})\nCheck its name and the "
+        "network, or name another or a downloaded copy with --set backbone=..."
     )

@@ -2,28 +2,36 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import TypeAlias
 
 import tensorflow as tf
 
 from fundus_tf.data import framing
-from fundus_tf.data.targets import IS_FUNDUS, REFERABLE_GRADE, VESSELS
+from fundus_tf.data.refusals import NOT_FUNDUS
+from fundus_tf.data.targets import IS_FUNDUS, VESSELS
+from fundus_tf.inference.referral import referral
 from fundus_tf.screening.findings import MEASURES, PRIORITIES
 from fundus_tf.screening.panel import Opinion, Panel
 from fundus_tf.screening.vessel_measures import vessel_measures
 
 Row = dict[str, tf.Tensor]
+Text: TypeAlias = str | tf.Tensor
 Place = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 _NONE_FOUND, _MILD, _NOT_ASSESSED, _REFER, _URGENT = range(len(PRIORITIES))
 _WHOLE_NUMBERS = ("dr_grade", "branch_points")
 VIEW_SIZE, HEAT_SIZE = 768, 96
+_RETAKE = "it needs a new photograph or a person's look"
+_UNREADABLE = f"{_RETAKE}, since a dense cataract looks like a bad photograph"
+_GREY = f"it is greyscale, and the models need colour: {_RETAKE}"
 
 
-def blank_row(status: str) -> Row:
+def blank_row(status: Text, detail: Text) -> Row:
     """A number that has no value is -1, since JSON has no NaN and 0 would read as healthy."""
     numbers = ("p_good", "dr_grade", "p_referable", "p_any_disease", *MEASURES)
-    texts = {"status": status, "disease": "", "priority": PRIORITIES[_NOT_ASSESSED]}
+    texts = {"status": status, "detail": detail, "disease": ""}
+    texts["priority"] = PRIORITIES[_NOT_ASSESSED]
     cells = texts | {name: -1 if name in _WHOLE_NUMBERS else -1.0 for name in numbers}
-    return {name: tf.constant(value) for name, value in cells.items()}
+    return {name: tf.convert_to_tensor(value) for name, value in cells.items()}
 
 
 class Examination:
@@ -34,8 +42,8 @@ class Examination:
     def __init__(self, panel: Panel) -> None:
         self.panel, self.frame_size = panel, panel.frame_size
 
-    def refusal(self, status: str) -> Row:
-        return blank_row(status)
+    def refusal(self, status: Text, detail: Text = "") -> Row:
+        return blank_row(status, detail)
 
     def of_fundus(self, frame_of: Callable[[int], tf.Tensor], opinions: dict[str, Opinion]) -> Row:
         """Further outputs for anything with a field of view."""
@@ -46,16 +54,12 @@ class Examination:
         return {}
 
     def of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
-        with tf.device("CPU"):
-            found, box, visible = framing.locate(pixels, shape)
+        status, detail, box, visible = framing.locate(pixels, shape)
         judge = partial(self._of_field, pixels, (shape, box, visible))
-        return tf.cond(found, judge, partial(self.refusal, "not_fundus"))
+        return tf.cond(status == "ok", judge, partial(self.refusal, status, detail))
 
     def _of_field(self, pixels: tf.Tensor, place: Place) -> Row:
-        def crop(size: int) -> tf.Tensor:
-            with tf.device("CPU"):
-                return framing.crop(pixels, *place, size)
-
+        crop = partial(framing.crop, pixels, *place)
         frame_of, roles = cache(crop), (IS_FUNDUS, "quality", "dr", "disease")
         opinions = self.panel.opinions(roles, frame_of, self.draws_heat)
         p_fundus, p_good = (opinions[role].probabilities[0] for role in roles[:2])
@@ -75,17 +79,17 @@ class Examination:
             return row | self._verdict(opinions)
 
         def refuse() -> Row:
-            retake = lambda: self.refusal("ungradable") | judged  # noqa: E731
-            return tf.cond(is_other, partial(self.refusal, "not_fundus"), retake)
+            detail = tf.where(lacks_colour, _GREY, _UNREADABLE)
+            retake = lambda: self.refusal("ungradable", detail) | judged  # noqa: E731
+            return tf.cond(is_other, partial(self.refusal, "not_fundus", NOT_FUNDUS), retake)
 
         return tf.cond((p_good >= 0.5) & ~is_other & ~lacks_colour, read, refuse)
 
     def levels(self, opinions: dict[str, Opinion]) -> tuple[tf.Tensor, tf.Tensor]:
         """How urgent the grade is, and how urgent the disease: places in `PRIORITIES`."""
         grades, diseases = opinions["dr"].probabilities, opinions["disease"].probabilities
-        grade, threshold = tf.argmax(grades), self.panel.referral_threshold
-        by_label = tf.gather([_NONE_FOUND, _MILD, _REFER, _URGENT, _URGENT], grade)
-        by_chance = tf.where(tf.reduce_sum(grades[REFERABLE_GRADE:]) >= threshold, _REFER, 0)
+        by_label = tf.gather([_NONE_FOUND, _MILD, _REFER, _URGENT, _URGENT], tf.argmax(grades))
+        by_chance = tf.where(referral(grades, self.panel.description("dr"))[1], _REFER, 0)
         # Retinopathy of any grade is the disease `dr`. Whether it is referable is for the grader.
         _, *ill = self.panel.description("disease").classes
         by_disease = [_NONE_FOUND, *(_MILD if name.lower() == "dr" else _REFER for name in ill)]
@@ -95,7 +99,7 @@ class Examination:
         grades, diseases = opinions["dr"].probabilities, opinions["disease"].probabilities
         return {
             "dr_grade": tf.argmax(grades, output_type=tf.int32),
-            "p_referable": tf.reduce_sum(grades[REFERABLE_GRADE:]),
+            "p_referable": referral(grades, self.panel.description("dr"))[0],
             "disease": tf.gather(self.panel.description("disease").classes, tf.argmax(diseases)),
             "p_any_disease": tf.reduce_sum(diseases[1:]),
             "priority": tf.gather(PRIORITIES, tf.maximum(*self.levels(opinions))),
@@ -107,10 +111,11 @@ class IllustratedExamination(Examination):
 
     draws_heat = True
 
-    def refusal(self, status: str) -> Row:
+    def refusal(self, status: Text, detail: Text = "") -> Row:
         sides = {"heat": HEAT_SIZE, "vessels": self.panel.description(VESSELS).frame_size}
         blanks = {name: tf.zeros([side, side]) for name, side in sides.items()}
-        return blank_row(status) | blanks | {"view": tf.zeros([VIEW_SIZE, VIEW_SIZE, 3], tf.uint8)}
+        blanks["view"] = tf.zeros([VIEW_SIZE, VIEW_SIZE, 3], tf.uint8)
+        return blank_row(status, detail) | blanks
 
     def of_fundus(self, frame_of: Callable[[int], tf.Tensor], opinions: dict[str, Opinion]) -> Row:
         by_grade, by_disease = self.levels(opinions)

@@ -11,10 +11,10 @@ from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text
 from fundus_tf.inference.weights import SCREENING_FILE, model_card
-from fundus_tf.screening.examination import Examination, Place, Row
+from fundus_tf.screening.examination import Examination, Place, Row, Text
 from fundus_tf.screening.screener import Screener, findings_of
 from fundus_tf.serving.export import new_version, require_exportable, save
-from fundus_tf.serving.self_check import Limits, payloads, probe
+from fundus_tf.serving.self_check import Limits, on_cpu, payloads, probe
 from fundus_tf.serving.signatures import Answerer, vessel_files
 
 _COMPARED = ("p_good", "p_referable", "p_any_disease", "vessel_density")
@@ -23,8 +23,8 @@ _COMPARED = ("p_good", "p_referable", "p_any_disease", "vessel_density")
 class _Served(Examination, Answerer):
     """Adds the vessel mask, at the photograph's own size."""
 
-    def refusal(self, status: str) -> Row:
-        return super().refusal(status) | {"mask_png_bytes": tf.constant("")}
+    def refusal(self, status: Text, detail: Text = "") -> Row:
+        return super().refusal(status, detail) | {"mask_png_bytes": tf.constant("")}
 
     def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
         return vessel_files(probabilities, self.panel.description(VESSELS).threshold or 0, place)
@@ -53,10 +53,10 @@ def export_screening(screener: Screener, out: Path, photographs: Sequence[Path])
 
 
 def _checked(folder: Path, screener: Screener, photographs: Sequence[Path]) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as sent:
+    with tempfile.TemporaryDirectory() as sent, on_cpu():
         files = list(payloads(photographs, Path(sent)).values())
         served = [*probe("screening", folder, (file.read_bytes() for file in files))]
-        pairs = list(zip(screener.screen(files), (findings_of("", x) for x in served), strict=True))
+        pairs = list(zip(map(screener.examine, files), map(findings_of, served), strict=True))
     gap = max(
         abs((getattr(own, name) or 0) - (getattr(found, name) or 0))
         for own, found in pairs

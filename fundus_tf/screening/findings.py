@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal, Self, get_args, get_type_hints
+from typing import Any, Self, get_args, get_type_hints
 
 # From the least to the most urgent. A photograph that could not be read is `not_assessed`.
 PRIORITIES = ("none_found", "mild", "not_assessed", "refer", "urgent")
-STATUSES = ("ok", "ungradable", "not_fundus", "error")
+STATUSES = ("ok", "ungradable", "unsupported", "not_fundus", "error")
 MEASURES = ("vessel_density", "fractal_dimension", "mean_calibre", "tortuosity", "branch_points")
 
 
@@ -20,7 +20,7 @@ class Findings:
     """
 
     image: str
-    status: Literal["ok", "ungradable", "not_fundus", "error"]
+    status: str
     detail: str = ""
     p_good: float | None = None
     dr_grade: int | None = None

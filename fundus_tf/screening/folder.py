@@ -1,7 +1,7 @@
 """Writes `screen`'s folder, and takes it up again where an earlier call stopped."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,11 @@ from fundus_tf.inference.pictures import write_picture
 from fundus_tf.progress import notice, progress_bar
 from fundus_tf.screening import report
 from fundus_tf.screening.findings import Findings
+from fundus_tf.screening.ledger import LEDGER, Ledger
+from fundus_tf.screening.migration import recovered_ledger
 from fundus_tf.screening.patients import (
     PATIENT_TABLE,
+    Listed,
     by_patient,
     read_patients,
     require_replaceable,
@@ -27,7 +30,9 @@ from fundus_tf.screening.table import (
     TABLE,
     Fingerprint,
     appending,
+    edited,
     finished_rows,
+    photograph_of,
     place_of,
     write_rows,
 )
@@ -35,6 +40,9 @@ from fundus_tf.threads import map_ahead
 
 if TYPE_CHECKING:
     from fundus_tf.screening.screener import Screener
+
+Prints = dict[Path, Fingerprint]
+_REPLACED = "another photograph has since taken this file's name"
 
 
 def screen_into(
@@ -49,45 +57,58 @@ def screen_into(
         raise FundusError(f"Another process is screening into {out}.") from None
 
 
-def _photographs(paths: Sequence[Path]) -> list[Path]:
-    """Each once, and without any report's pictures."""
-    found: dict[str, Path] = {}
+def _photographs(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each once, with its name in the report, and without any report's pictures."""
+    found: dict[str, tuple[Path, str]] = {}
     for path in paths:
         for image in find_photographs(path):
             if image == path or not report.is_own_picture(image):
-                found.setdefault(os.path.abspath(image), image)
-    return list(found.values())
+                name = report.file_name(path_cell(image), path)
+                found.setdefault(os.path.abspath(image), (image, name))
+    return dict(found.values())
 
 
 def _screen_into(
-    screener: "Screener", images: Sequence[Path], out: Path, patients: Path | None
+    screener: "Screener", images: Mapping[Path, str], out: Path, patients: Path | None
 ) -> list[Findings]:
     models = screener.panel.fingerprint
     report.require_replaceable(out)
     earlier = finished_rows(out / TABLE, models)
-    prints = _fingerprints(images, models)
+    if not (out / TABLE).exists():
+        ledger = Ledger()
+    else:
+        ledger = Ledger.read(out) if (out / LEDGER).exists() else recovered_ledger(out, earlier)
+    prints = _fingerprints([*images], models)
+    _require_no_row_deleted(ledger, earlier, prints, out)
     done, others = _still_true(earlier, prints, out), _of_others(earlier, prints)
-    listed = []
-    if patients:
+    ledger.listed = _following_files(ledger.listed, others, prints)
+    if patients or ledger.listed:
         require_replaceable(out / PATIENT_TABLE, patients)
-        listed = read_patients(patients, images, [Path(r.image) for r in others if _is_there(r)])
+    if patients:
+        now = {image: each.photograph for image, each in prints.items()}
+        there = {Path(row.image): photograph_of(row) for row in others if _is_there(row)}
+        ledger.listed = read_patients(patients, now, there, ledger.listed)
     if done:
         notice(f"{len(done)} of {len(images)} photographs were screened before.")
     if others:
         notice(f"{out / TABLE} also keeps its {len(others)} earlier photograph(s).")
-    contents = {each.place: each.content for each in prints.values()}
-    before = map(Fingerprint.of_row, earlier)
-    if changed := sum(contents.get(each.place, each.content) != each.content for each in before):
-        notice(f"{changed} file(s) have changed since they were screened, and get new rows.")
     remove_drafts([*out.iterdir(), *out.glob(f"{report.PICTURES}/*")])
 
     def process(image: Path) -> Findings:
         findings, pictures = screener.illustrate(image)
-        findings = replace(findings, fingerprint=str(prints[image]))
+        findings = prints[image].stamp(findings)
         for kind, pixels in pictures.items():
             write_picture(out / report.picture_path(findings, kind), pixels)
         return findings
 
+    names = ledger.names | {prints[image].photograph: name for image, name in images.items()}
+
+    def names_of(rows: Sequence[Findings]) -> dict[str, str]:
+        shown = {photograph_of(row): report.file_name(row.image) for row in rows}
+        return {key: names.get(key, name) for key, name in shown.items()}
+
+    # The ledger never names a row that the table lacks, wherever a call is killed.
+    replace(ledger, names=names_of(others)).write(out)
     write_rows(out / TABLE, [*others, *done.values()])
     left = [image for image in images if image not in done]
     with (
@@ -100,13 +121,21 @@ def _screen_into(
             advance()
     rows = [*others, *(done[image] for image in images)]
     write_rows(out / TABLE, rows)
-    people = by_patient(listed, rows)
-    write_patients(out, people)
-    report.write_report(out, rows, people, screener.panel)
+    ledger.names = names_of(rows)
+    ledger.write(out)
+    if people := by_patient(ledger.listed, {photograph_of(row): row for row in rows}):
+        write_patients(out, people)
+    elif (out / PATIENT_TABLE).exists():
+        notice(f"{out / PATIENT_TABLE} is an earlier call's. Give --patients to renew it.")
+    shown = {row.fingerprint: ledger.names[photograph_of(row)] for row in rows}
+    for row in rows:
+        if row.detail.endswith(_REPLACED):
+            shown[row.fingerprint] += " (earlier)"
+    report.write_report(out, rows, people, screener.panel, shown)
     return rows[len(others) :]
 
 
-def _fingerprints(images: Sequence[Path], models: str) -> dict[Path, Fingerprint]:
+def _fingerprints(images: Sequence[Path], models: str) -> Prints:
     prints, of_file = {}, partial(Fingerprint.of_file, models=models)
     with progress_bar("Reading", len(images)) as advance:
         for image, fingerprint in zip(images, map_ahead(of_file, images), strict=True):
@@ -115,34 +144,76 @@ def _fingerprints(images: Sequence[Path], models: str) -> dict[Path, Fingerprint
     return prints
 
 
-def _still_true(
-    earlier: Sequence[Findings], prints: dict[Path, Fingerprint], out: Path
-) -> dict[Path, Findings]:
+def _require_no_row_deleted(
+    ledger: Ledger, earlier: Sequence[Findings], prints: Prints, out: Path
+) -> None:
+    """Unless this call makes it again."""
+    kept, renewed = set(map(photograph_of, earlier)), {each.content for each in prints.values()}
+    for photograph, name in ledger.names.items():
+        if photograph not in kept and _content_of(photograph) not in renewed:
+            raise edited(out / TABLE, name)
+
+
+def _still_true(earlier: Sequence[Findings], prints: Prints, out: Path) -> dict[Path, Findings]:
     """A photograph is known by its content, so it may have been moved or renamed."""
 
     def is_whole(row: Findings) -> bool:
-        return row.status == "not_fundus" or (out / report.picture_path(row, "photograph")).exists()
+        # 0.3.0, which wrote no checksum, misread some files.
+        if not Fingerprint.of_row(row).checksum:
+            return False
+        has_picture = (out / report.picture_path(row, "photograph")).exists()
+        return has_picture or row.status in ("not_fundus", "unsupported")
 
     known = {Fingerprint.of_row(row).content: row for row in earlier if is_whole(row)}
+    found = {image: known[each.content] for image, each in prints.items() if each.content in known}
     return {
-        image: replace(known[each.content], image=path_cell(image), fingerprint=str(each))
-        for image, each in prints.items()
-        if each.content in known
+        image: prints[image].stamp(replace(row, image=path_cell(image), detail=_own_detail(row)))
+        for image, row in found.items()
     }
 
 
-def _of_others(earlier: Sequence[Findings], prints: dict[Path, Fingerprint]) -> list[Findings]:
-    """The rows that none of these photographs takes over. A deleted file's error goes too."""
+def _of_others(earlier: Sequence[Findings], prints: Prints) -> list[Findings]:
+    """The rows that none of these photographs takes over. A deleted or mended file's error goes.
+
+    A row outlives its file, since a camera's card gives the same name to the next patient.
+    """
     places, contents = {p.place for p in prints.values()}, {p.content for p in prints.values()}
+    others = []
+    for row in earlier:
+        own = Fingerprint.of_row(row)
+        is_replaced = own.place in places or row.detail.endswith(_REPLACED)
+        is_all_that_is_left = own.content not in contents and row.status != "error"
+        if is_replaced and is_all_that_is_left:
+            detail = "; ".join(filter(None, [_own_detail(row), _REPLACED]))
+            others.append(own.stamp(replace(row, detail=detail)))
+        elif not is_replaced and (_is_there(row) or is_all_that_is_left):
+            others.append(own.stamp(row))
+    return others
 
-    def stays(row: Findings) -> bool:
-        _, content, place = Fingerprint.of_row(row)
-        is_all_that_is_left = content not in contents and row.status != "error"
-        return place not in places and (_is_there(row) or is_all_that_is_left)
 
-    return list(filter(stays, earlier))
+def _following_files(
+    listed: Sequence[Listed], others: Sequence[Findings], prints: Prints
+) -> list[Listed]:
+    """A patient keeps a photograph that has moved."""
+    present = {*map(photograph_of, others), *(each.photograph for each in prints.values())}
+    moved = {each.content: each.photograph for each in prints.values()}
+    return [
+        replace(entry, photograph=moved.get(_content_of(entry.photograph)))
+        if entry.photograph and entry.photograph not in present
+        else entry
+        for entry in listed
+    ]
+
+
+def _content_of(photograph: str) -> str:
+    return photograph.partition("-")[0]
+
+
+def _own_detail(row: Findings) -> str:
+    return row.detail.removesuffix(_REPLACED).removesuffix("; ")
 
 
 def _is_there(row: Findings) -> bool:
     """A relative path may be from another working folder."""
-    return os.path.exists(row.image) and place_of(row.image) == Fingerprint.of_row(row).place
+    is_its_path = place_of(row.image) == Fingerprint.of_row(row).place
+    return is_its_path and os.path.exists(row.image) and not row.detail.endswith(_REPLACED)

@@ -11,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from fundus_tf.data.digests import file_digest
-from fundus_tf.data.targets import CLASSES, IS_FUNDUS, VESSELS
+from fundus_tf.data.targets import IS_FUNDUS, VESSELS
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.frozen import constant_weights, freeze
@@ -33,7 +33,7 @@ _NEEDS: dict[str, tuple[str, Callable[[Description], bool]]] = {
         "a quality model of two classes, the first named good or gradable",
         lambda d: len(d.classes) == 2 and _starts_with(d, _GOOD),
     ),
-    "dr": ("a model of the grades 0 to 4", lambda d: d.classes == CLASSES["dr"]),
+    "dr": ("a model of the grades 0 to 4", lambda d: d.is_grader),
     "disease": (
         "a disease model whose first class is named normal or healthy",
         lambda d: _starts_with(d, _NORMAL),
@@ -92,12 +92,6 @@ class Panel:
 
     def description(self, role: str) -> Description:
         return self.predictors[role].description
-
-    @property
-    def referral_threshold(self) -> float:
-        """A grader that has none of its own refers what is more likely referable than not."""
-        own = self.description("dr").referral_threshold
-        return 0.5 if own is None else own
 
     @property
     def frame_size(self) -> int:

@@ -3,13 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath, PureWindowsPath
 
 from fundus_tf.data import columns
 from fundus_tf.data.listing import is_table
 from fundus_tf.data.namesakes import folded, name_stem, shared_depth, stem_of
+from fundus_tf.data.people import SIDES, eye_in_name, patient_in, patient_key
 from fundus_tf.data.tables import Row, Table
 from fundus_tf.errors import FundusError
 from fundus_tf.files import path_cell, write_csv
@@ -17,10 +18,6 @@ from fundus_tf.progress import notice
 from fundus_tf.screening.findings import Findings
 
 PATIENT_TABLE = "screening_by_patient.csv"
-_SIDES = {
-    **dict.fromkeys(("left", "l", "le", "os"), "left"),
-    **dict.fromkeys(("right", "r", "re", "od"), "right"),
-}
 _COLUMNS = (
     *("patient", "worse_eye", "priority", "image", "status", "dr_grade", "p_referable", "disease"),
     *("photographs", "not_assessed"),
@@ -29,12 +26,20 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class Listed:
-    """A row of the user's table. `image` is the screened file, or else the name as it is given."""
+    """A row of the user's table.
+
+    Attributes:
+        image: The screened file, or else the name as it is given.
+        photograph: Its `Fingerprint.photograph`, or None if it was not screened.
+        others: How many more photographs a table of 0.3.0 counted, without naming them.
+    """
 
     patient: str
     eye: str
     image: str
-    is_screened: bool
+    photograph: str | None
+    others: int = 0
+    others_not_assessed: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,29 +57,63 @@ class Patient:
     not_assessed: int
 
 
-def read_patients(path: Path, images: Sequence[Path], earlier: Sequence[Path] = ()) -> list[Listed]:
-    """A name without a folder never fits an `earlier` call's photograph: cameras reuse names."""
+def read_patients(
+    path: Path,
+    images: Mapping[Path, str],
+    earlier: Mapping[Path, str],
+    before: Sequence[Listed] = (),
+) -> list[Listed]:
+    """The table's entries, after those from `before` that it does not replace.
+
+    Args:
+        images: This call's files, each with its `Fingerprint.photograph`.
+        earlier: Those of earlier calls. A bare name never fits one, since cameras reuse names.
+    """
     if not (path.is_file() and is_table(path)):
         raise FundusError(f"{path} is no CSV file or workbook.")
     if not (rows := Table(path).rows(columns.IMAGE, columns.PATIENT)):
         raise FundusError(f"{path} has no rows under a header with the columns image and patient.")
-    listed: dict[tuple[str, bool], Listed] = {}
-    for row, found in zip(rows, _photographs_of(rows, images, earlier), strict=True):
-        name, patient = row.first_of(columns.IMAGE), row.first_of(columns.PATIENT)
-        if not name or folded(patient) in columns.NO_VALUE:
-            raise row.error(f"the {'patient' if name else 'image'} is empty")
-        entry = Listed(patient, _eye(row, name), path_cell(found) if found else name, bool(found))
-        first = listed.setdefault((entry.image, entry.is_screened), entry)
-        if (folded(first.patient), first.eye) != (folded(patient), entry.eye):
+    photographs = {**earlier, **images}
+    known = {_claim(entry) for entry in before if entry.photograph}
+    listed: dict[tuple[str, str | None], Listed] = {}
+    for row, found in zip(rows, _photographs_of(rows, [*images], [*earlier]), strict=True):
+        if not (name := row.first_of(columns.IMAGE)):
+            raise row.error("the image is empty")
+        entry = Listed(patient_in(row), _eye(row, name), name, None)
+        if found:
+            entry = replace(entry, image=path_cell(found), photograph=photographs[found])
+        elif _claim(entry) in known:  # A table that grows day by day lists earlier days too.
+            continue
+        first = listed.setdefault((entry.image, entry.photograph), entry)
+        if (patient_key(first.patient), first.eye) != (patient_key(entry.patient), entry.eye):
             raise row.error(f"{name} is listed before, for another patient or eye")
-    missing = [entry.image for entry in listed.values() if not entry.is_screened]
-    if len(missing) == len(listed):
+    missing = [entry.image for entry in listed.values() if not entry.photograph]
+    if missing and len(missing) == len(rows):
         raise FundusError(f"{path} names none of these photographs. Its first is {missing[0]}.")
     if missing:
         notice(f"{path}: {len(missing)} photograph(s) are not among these, such as {missing[0]}.")
-    if strangers := [image for image in images if (path_cell(image), True) not in listed]:
+    entries = [*_not_replaced(before, listed.values()), *listed.values()]
+    claimed = {entry.photograph for entry in entries}
+    if strangers := [image for image in images if images[image] not in claimed]:
         notice(f"{path}: {len(strangers)} photograph(s) have no patient, such as {strangers[0]}.")
-    return list(listed.values())
+    return entries
+
+
+def _claim(entry: Listed) -> tuple[str, str]:
+    return patient_key(entry.patient), folded(name_stem(entry.image))
+
+
+def _not_replaced(before: Sequence[Listed], now: Collection[Listed]) -> list[Listed]:
+    """A later table may give a photograph to another patient, or mend a name that fitted none."""
+    photographs = {entry.photograph for entry in now}
+    patients = {patient_key(entry.patient) for entry in now}
+
+    def stays(entry: Listed) -> bool:
+        if entry.photograph:
+            return entry.photograph not in photographs
+        return patient_key(entry.patient) not in patients
+
+    return list(filter(stays, before))
 
 
 def _photographs_of(
@@ -107,24 +146,20 @@ def _parts(path: PurePath) -> tuple[str, ...]:
 
 
 def _eye(row: Row, name: str) -> str:
-    """As the table gives it, or as the file's name ends, or else empty."""
-    if (given := folded(row.first_of(columns.EYE))) not in columns.NO_VALUE:
-        if not (side := _SIDES.get(re.sub(r"[\W_]|eye", "", given))):
-            raise row.error(f"the eye must be left or right, not {row.first_of(columns.EYE)!r}")
-        return side
-    ending = re.search(columns.EYE_ENDING, folded(name_stem(name)))
-    return _SIDES[re.sub(r"[^a-z]|eye", "", ending[0])] if ending else ""
+    """As the table gives it, or as the file's name does, or else empty."""
+    if columns.is_empty(given := row.first_of(columns.EYE)):
+        return eye_in_name(name_stem(name))
+    if not (side := SIDES.get(re.sub(r"[\W_]|eye", "", folded(given)))):
+        raise row.error(f"the eye must be left or right, not {given!r}")
+    return side
 
 
-def by_patient(listed: Sequence[Listed], rows: Sequence[Findings]) -> list[Patient]:
-    """The most urgent first."""
-    screened = {row.image: row for row in rows}
+def by_patient(listed: Sequence[Listed], rows: Mapping[str, Findings]) -> list[Patient]:
+    """The most urgent first. `rows` are by `Fingerprint.photograph`."""
     people: dict[str, list[tuple[Listed, Findings]]] = defaultdict(list)
     for entry in listed:
         absent = Findings(entry.image, "error", "this photograph was not among those screened")
-        people[folded(entry.patient)].append(
-            (entry, screened[entry.image] if entry.is_screened else absent)
-        )
+        people[patient_key(entry.patient)].append((entry, rows.get(entry.photograph or "", absent)))
     patients = map(_patient, people.values())
     return sorted(patients, key=lambda patient: patient.worse.urgency, reverse=True)
 
@@ -136,21 +171,20 @@ def _patient(photographs: Sequence[tuple[Listed, Findings]]) -> Patient:
         (entry, row) for entry, row in photographs if row.status == "ok" or entry.eye not in read
     ]
     entry, worse = max(counted, key=lambda pair: pair[1].urgency)
-    not_assessed = sum(row.status != "ok" for _, row in photographs)
-    return Patient(photographs[0][0].patient, entry.eye, worse, len(photographs), not_assessed)
+    count = sum(1 + each.others for each, _ in photographs)
+    unread = sum((row.status != "ok") + each.others_not_assessed for each, row in photographs)
+    return Patient(photographs[0][0].patient, entry.eye, worse, count, unread)
 
 
-def require_replaceable(table: Path, given: Path) -> None:
-    header = ",".join(_COLUMNS).encode()
-    if table.exists() and (
-        table.samefile(given) or table.read_bytes().splitlines()[:1] != [header]
-    ):
+def is_patient_table(path: Path) -> bool:
+    return path.exists() and path.read_bytes().splitlines()[:1] == [",".join(_COLUMNS).encode()]
+
+
+def require_replaceable(table: Path, given: Path | None) -> None:
+    if table.exists() and (not is_patient_table(table) or (given and table.samefile(given))):
         raise FundusError(f"{table} would be written over. Move it, or choose another --out.")
 
 
 def write_patients(out: Path, patients: Sequence[Patient]) -> None:
-    if patients:
-        cells = (vars(patient) | patient.worse.cells() for patient in patients)
-        write_csv(out / PATIENT_TABLE, ({name: x[name] for name in _COLUMNS} for x in cells))
-    elif (out / PATIENT_TABLE).exists():
-        notice(f"{out / PATIENT_TABLE} is an earlier call's. Give --patients to renew it.")
+    cells = (vars(patient) | patient.worse.cells() for patient in patients)
+    write_csv(out / PATIENT_TABLE, ({name: x[name] for name in _COLUMNS} for x in cells))

@@ -10,7 +10,7 @@ const CAPTIONS = {
   vessels: "Vessels",
   heat: "Where the model saw most sign of disease. The fainter, the less likely.",
 };
-const STATUS_WORDS = { ungradable: "Ungradable", not_fundus: "Not a fundus", error: "Error" };
+const STATUS_WORDS = { ungradable: "Ungradable", unsupported: "Unsupported", not_fundus: "Not a fundus", error: "Error" };
 
 const text = (title, key, kind = "") => ({ title, kind, value: (row) => row[key], show: String });
 const number = (title, key, places) => ({ ...text(title, key, "number"), show: (x) => x.toFixed(places) });

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -12,6 +12,7 @@ import jinja2
 import fundus_tf
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_text
+from fundus_tf.inference.weights import short_name
 from fundus_tf.screening.findings import PRIORITIES, Findings
 from fundus_tf.screening.patients import Patient
 
@@ -27,7 +28,17 @@ _DISEASE_WORDS = {"dr": "diabetic retinopathy", "amd": "macular degeneration"}
 
 def picture_path(row: Findings, kind: str) -> str:
     """Named by content, so that no file's name or second photograph can clash with another."""
-    return f"{PICTURES}/{row.fingerprint.rpartition('-')[0]}_{kind}.jpg"
+    return f"{PICTURES}/{'-'.join(row.fingerprint.split('-')[:2])}_{kind}.jpg"
+
+
+def file_name(image: str, given: Path | None = None) -> str:
+    """What the report calls a file. It is passed on, so it shows no folder above those `given`."""
+    path = PureWindowsPath(image)  # Splits at either kind of slash.
+    if not (path.anchor or ".." in path.parts):
+        return image
+    if given and given != Path(image):
+        return Path(image).relative_to(given).as_posix()
+    return path.name
 
 
 def is_own_picture(path: Path) -> bool:
@@ -42,8 +53,13 @@ def require_replaceable(out: Path) -> None:
 
 
 def write_report(
-    out: Path, rows: Sequence[Findings], patients: Sequence[Patient], panel: "Panel"
+    out: Path,
+    rows: Sequence[Findings],
+    patients: Sequence[Patient],
+    panel: "Panel",
+    names: Mapping[str, str],
 ) -> None:
+    """`names` are what to call the rows, by their fingerprints."""
     normal, *ill = panel.description("disease").classes
     diseases = {name: _DISEASE_WORDS.get(name, name.replace("_", " ")) for name in ill}
     count = {1: "", 2: "two", 3: "three", 4: "four"}.get(len(ill), len(ill))
@@ -54,6 +70,7 @@ def write_report(
 
     def shown(row: Findings) -> dict[str, Any]:
         cells = {name: value for name, value in asdict(row).items() if name != "fingerprint"}
+        cells["image"] = names.get(row.fingerprint) or file_name(row.image)
         if row.disease == normal and row.dr_grade:  # The two models disagree.
             cells["disease"] = "retinopathy by its grade; no other disease found"
         elif row.disease:
@@ -77,12 +94,6 @@ def write_report(
         diseases=list(diseases.values()),
         none_found=none_found,
         grader=panel.description("dr"),
-        threshold=panel.referral_threshold,
-        models={role: _name(weights) for role, weights in panel.weights.items() if weights != role},
+        models={role: short_name(each) for role, each in panel.weights.items() if each != role},
     )
     write_text(out / REPORT, page)
-
-
-def _name(weights: object) -> str:
-    """Without the folders above it, which would tell a reader of the machine's layout."""
-    return "/".join(Path(str(weights)).parts[-2:]).encode(errors="replace").decode()

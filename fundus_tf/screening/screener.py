@@ -1,7 +1,6 @@
 """The loaded models of a screening, from photographs to findings."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from fundus_tf.data.targets import VESSELS
 from fundus_tf.errors import ImageError
 from fundus_tf.files import path_cell
 from fundus_tf.inference.explanation import draw_heat
-from fundus_tf.inference.predictor import NOT_FUNDUS, Source, each_source
+from fundus_tf.inference.predictor import Source, each_source
 from fundus_tf.inference.vessels import draw_vessels
 from fundus_tf.inference.weights import Weights
 from fundus_tf.screening.examination import Examination, IllustratedExamination
@@ -22,9 +21,6 @@ from fundus_tf.screening.findings import COLUMNS, Findings
 from fundus_tf.screening.panel import Panel
 from fundus_tf.threads import first_call_alone, map_ahead
 
-_RETAKE = "it needs a new photograph or a person's look"
-_UNREADABLE = f"{_RETAKE}, since a dense cataract looks like a bad photograph"
-_GREY = f"it has no colour, which the models need, and may be no fundus: {_RETAKE}"
 Pictures = dict[str, np.ndarray]
 
 
@@ -33,6 +29,8 @@ class Screener:
 
     def __init__(self, weights: Mapping[str, Weights]) -> None:
         self.panel = Panel(weights)
+        self._plain = _traced(Examination(self.panel))
+        self._illustrated = _traced(IllustratedExamination(self.panel))
 
     def screen(self, inputs: Source | Iterable[Source]) -> list[Findings]:
         """One result for each file or RGB array, in order. A folder stands for its pictures."""
@@ -40,8 +38,10 @@ class Screener:
 
     def stream(self, inputs: Source | Iterable[Source]) -> Iterator[Findings]:
         """`screen`, one result at a time."""
-        graph = self._plain
-        return map_ahead(lambda source: self._examine(source, graph)[0], each_source(inputs))
+        return map_ahead(self.examine, each_source(inputs))
+
+    def examine(self, source: Path | np.ndarray) -> Findings:
+        return self._examine(source, self._plain)[0]
 
     def export(self, out: Path, photographs: Sequence[Path] = ()) -> Path:
         """`fundus_tf.export` calls this."""
@@ -68,18 +68,10 @@ class Screener:
         try:
             photograph = photograph_of(source, self.panel.frame_size)
         except ImageError as error:
-            return Findings(image, "error", str(error)), {}
+            return Findings(image, error.status, str(error)), {}
         row = graph(photograph.pixels, np.array(photograph.shape, "int32"))
         outputs = {name: value.numpy() for name, value in row.items()}
-        return findings_of(image, outputs), outputs
-
-    @cached_property
-    def _plain(self) -> Any:
-        return _traced(Examination(self.panel))
-
-    @cached_property
-    def _illustrated(self) -> Any:
-        return _traced(IllustratedExamination(self.panel))
+        return findings_of(outputs, image), outputs
 
 
 def _traced(examination: Examination) -> Any:
@@ -87,7 +79,7 @@ def _traced(examination: Examination) -> Any:
     return first_call_alone(tf.function(examination.of_pixels, signature, autograph=False))
 
 
-def findings_of(image: str, outputs: Mapping[str, Any]) -> Findings:
+def findings_of(outputs: Mapping[str, Any], image: str = "") -> Findings:
     """From the values of an `Examination`'s row."""
     cells = {name: np.asarray(outputs[name]).item() for name in COLUMNS if name in outputs}
     known: dict[str, Any] = {
@@ -95,5 +87,4 @@ def findings_of(image: str, outputs: Mapping[str, Any]) -> Findings:
         for name, value in cells.items()
         if value not in (-1, b"")
     }
-    details = {"not_fundus": NOT_FUNDUS, "ungradable": _UNREADABLE if "p_good" in known else _GREY}
-    return Findings(image, detail=details.get(known["status"], ""), **known)
+    return Findings(image, **known)

@@ -3,27 +3,37 @@
 import csv
 import hashlib
 import io
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from fundus_tf.data.digests import file_digest
+from fundus_tf.data.tables import cell_text
 from fundus_tf.errors import FundusError
-from fundus_tf.files import spreadsheet_safe, write_csv
+from fundus_tf.files import spreadsheet_safe, write_csv, writing_to
 from fundus_tf.screening.findings import COLUMNS, Findings
 
 TABLE = "screening.csv"
+_FINGERPRINT = r"[0-9a-f]{6}-[0-9a-f]{16}-[0-9a-f]{12}(-[0-9a-f]{8})?"
 
 
 class Fingerprint(NamedTuple):
-    """Short hashes of what a row came from. `place` is of the file's absolute path."""
+    """Short hashes of what a row came from, and of the row.
+
+    Attributes:
+        place: Of the file's absolute path.
+        checksum: Of the row's other cells, so that an edit shows. Rows of format 1 have none.
+    """
 
     models: str
     content: str
     place: str
+    checksum: str = ""
 
     @classmethod
     def of_file(cls, image: Path, models: str) -> Self:
@@ -31,12 +41,25 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of_row(cls, row: Findings) -> Self:
-        if not re.fullmatch(r"[0-9a-f]{6}-[0-9a-f]{16}-[0-9a-f]{12}", row.fingerprint):
+        if not re.fullmatch(_FINGERPRINT, row.fingerprint):
             raise ValueError(row.fingerprint)
         return cls(*row.fingerprint.split("-"))
 
-    def __str__(self) -> str:
-        return "-".join(self)
+    @property
+    def photograph(self) -> str:
+        """One photograph at one path. A camera may give the path to another later."""
+        return f"{self.content}-{self.place}"
+
+    def stamp(self, row: Findings) -> Findings:
+        """The row with this fingerprint, and with its own checksum."""
+        origin = "-".join(self[:3])
+        cells = replace(row, fingerprint=origin).cells().values()
+        text = json.dumps([cell_text(cell) for cell in cells])
+        return replace(row, fingerprint=f"{origin}-{_hash(text, 8)}")
+
+
+def photograph_of(row: Findings) -> str:
+    return Fingerprint.of_row(row).photograph
 
 
 def place_of(image: str | Path) -> str:
@@ -61,7 +84,16 @@ def finished_rows(path: Path, models: str) -> list[Findings]:
         raise FundusError(f"{path} was edited or is not ours. Choose another --out.") from None
     if others:
         raise FundusError(f"{path} is from other models. Choose another --out.")
+    for row in rows:
+        if (own := Fingerprint.of_row(row)).checksum and own.stamp(row) != row:
+            raise edited(path, row.image)
     return rows
+
+
+def edited(table: Path, image: str) -> FundusError:
+    return FundusError(
+        f"{table} was edited, in the row of {image}. Undo that, or choose another --out."
+    )
 
 
 def write_rows(path: Path, rows: Iterable[Findings]) -> None:
@@ -70,7 +102,10 @@ def write_rows(path: Path, rows: Iterable[Findings]) -> None:
 
 @contextmanager
 def appending(path: Path) -> Iterator[Callable[[Findings], None]]:
-    with path.open("a", newline="", encoding="utf-8", errors="surrogateescape") as file:
+    with (
+        writing_to(path),
+        path.open("a", newline="", encoding="utf-8", errors="surrogateescape") as file,
+    ):
         writer = csv.DictWriter(file, COLUMNS)
 
         def append(row: Findings) -> None:

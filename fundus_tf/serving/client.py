@@ -11,16 +11,10 @@ import cv2
 import numpy as np
 
 from fundus_tf.data.photographs import Photograph, photograph_from_array
+from fundus_tf.data.refusals import NEEDS_COLOUR, NOT_FUNDUS
 from fundus_tf.errors import FundusError, ImageError
 from fundus_tf.inference.classes import Classes
-from fundus_tf.inference.predictor import (
-    NEEDS_COLOUR,
-    NOT_FUNDUS,
-    Examined,
-    Prediction,
-    Source,
-    each_source,
-)
+from fundus_tf.inference.predictor import Examined, Prediction, Source, each_source
 from fundus_tf.inference.vessels import at_overlay_size, draw_vessels
 from fundus_tf.serving.payload import payload, png_bytes
 from fundus_tf.serving.transports import Rejected, Rows, Unavailable, transport
@@ -100,12 +94,12 @@ class Client:
     def _examine_batch(self, sources: Sequence[Path | np.ndarray]) -> list[Examined]:
         # Files are decoded here first, since one that fails on the server fails its neighbours.
         prepared = [_prepared(source) for source in sources]
-        rows = iter(self._answers([each[0] for each in prepared if not isinstance(each, str)]))
+        rows = iter(self._answers([each[0] for each in prepared if isinstance(each, tuple)]))
         examined: list[Examined] = []
         for source, each in zip(sources, prepared, strict=True):
             path = source if isinstance(source, Path) else None
-            if isinstance(each, str):
-                examined.append((Prediction(path, "error", each), None))
+            if isinstance(each, ImageError):
+                examined.append((Prediction(path, each.status, str(each)), None))
             else:
                 examined.append((self._prediction(path, next(rows)), each[1]))
         return examined
@@ -137,25 +131,26 @@ class Client:
         return rows
 
     def _prediction(self, path: Path | None, row: dict[str, Any]) -> Prediction:
-        if row["status"] == "not_fundus":
-            return Prediction(path, "not_fundus", NOT_FUNDUS)
-        if row["status"] != "ok":
-            # The file passed every other check before it was sent.
+        if (status := row["status"]) != "ok":
+            # An export of 0.3.0 gives no `detail`. The file passed all checks before it was sent.
             cause = NEEDS_COLOUR if self.classes else "the server cannot read it"
-            return Prediction(path, "error", row.get("detail", cause))
+            detail = row.get("detail", NOT_FUNDUS if status == "not_fundus" else cause)
+            return Prediction(path, status, detail)
         if self.classes:
             values = np.array(row["probabilities"], "float32")
-            return Prediction(path, "ok", answer=Classes(tuple(row["classes"]), values))
+            refer = bool(row["refer"]) if "refer" in row else None
+            answer = Classes(tuple(row["classes"]), values, refer=refer)
+            return Prediction(path, "ok", answer=answer)
         found = ServedVessels(row["mask_png_bytes"], row.get("probability_png_bytes"))
         return Prediction(path, "ok", answer=found)
 
 
-def _prepared(source: Path | np.ndarray) -> tuple[bytes, Photograph] | str:
+def _prepared(source: Path | np.ndarray) -> tuple[bytes, Photograph] | ImageError:
     """What to send and the pixels, or why there is nothing."""
     try:
         if isinstance(source, Path):
             return payload(source)
         photograph = photograph_from_array(source)
     except ImageError as error:
-        return str(error)
+        return error
     return png_bytes(photograph.pixels), photograph

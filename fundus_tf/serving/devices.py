@@ -22,7 +22,7 @@ from fundus_tf.inference.frozen import saved_model_root
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.serving.export import new_version, require_exportable, write_labelling
 from fundus_tf.serving.repository import FORMATS
-from fundus_tf.serving.self_check import Agreement, Limits, probe
+from fundus_tf.serving.self_check import Agreement, Limits, on_cpu, probe
 
 _FEWEST_FOR_INT8 = 8
 # Runtimes round CLAHE's ties differently, which moves single pixels. So a map is held to its mask.
@@ -75,7 +75,8 @@ def _checked(
 ) -> dict[str, Any]:
     agreement, seconds, threshold = Agreement(), [], predictor.description.threshold
     for frame, found in zip(frames, answers_on_device(kind, model, frames), strict=True):
-        expected = np.asarray(predictor.forward(frame))[0]
+        with on_cpu():
+            expected = np.asarray(predictor.forward(frame))[0]
         agreement.add(expected, found["probability"], threshold)
         if threshold is not None:
             agreement.add_masks(expected > threshold, found["probability"] > threshold)

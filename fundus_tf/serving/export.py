@@ -11,9 +11,10 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from fundus_tf.assets import SAMPLE
+from fundus_tf.data.cache import read_frame
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
-from fundus_tf.files import write_json, write_text, written_aside
+from fundus_tf.files import remove_drafts, write_json, write_text, written_aside
 from fundus_tf.inference.frozen import saved_model_root
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.saved_model import DESCRIPTION_FILE
@@ -49,7 +50,7 @@ def save(folder: Path, models: Sequence[keras.Model], functions: Mapping[str, An
     """Writes a SavedModel, and returns its subfolder for other files."""
     tf.saved_model.save(saved_model_root(*models), str(folder.absolute()), functions)
     (extra := folder / WARM_UP_FILE.parent).mkdir()
-    _write_warm_up(folder / WARM_UP_FILE)
+    _write_warm_up(folder / WARM_UP_FILE, functions)
     return extra
 
 
@@ -65,6 +66,7 @@ def new_version(out: Path) -> Iterator[tuple[Path, Path]]:
     """Yields a hidden folder to write to, and the numbered one that it then becomes."""
     out.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(out / ".lock"):  # Or two exports could choose one number.
+        remove_drafts(out.iterdir())
         version = out / str(max(saved_versions(out), default=0) + 1)
         with written_aside(version) as draft:
             try:
@@ -73,12 +75,20 @@ def new_version(out: Path) -> Iterator[tuple[Path, Path]]:
                 raise FundusError(f"{version} cannot be written: {error.message}") from None
 
 
-def _write_warm_up(path: Path) -> None:
-    """The server replays this as it loads the model, so that no user's request is the first."""
-    log = PredictionLog()
-    request = log.predict_log.request
-    request.model_spec.signature_name = "serving_default"
-    photograph = SAMPLE.read_bytes()
-    request.inputs["image_bytes"].CopyFrom(tf.make_tensor_proto([photograph]))
+def _write_warm_up(path: Path, functions: Mapping[str, Any]) -> None:
+    """The server prepares each signature at its first request. It replays these as it loads."""
+    side = 256  # Of the `pixels`, which are stored as they are.
+    pixels = read_frame(SAMPLE, side).pixels[None]
     with tf.io.TFRecordWriter(str(path.absolute())) as writer:
-        writer.write(log.SerializeToString())
+        for name, function in functions.items():
+            (spec,) = function.input_signature
+            if spec.dtype == tf.string:
+                example = tf.make_tensor_proto([SAMPLE.read_bytes()])
+            elif spec.shape[1] is None:
+                example = tf.make_tensor_proto(pixels)
+            else:  # Given one value and a shape, a proto repeats it.
+                example = tf.make_tensor_proto(128, spec.dtype, [1, *spec.shape[1:]])
+            log = PredictionLog()
+            log.predict_log.request.model_spec.signature_name = name
+            log.predict_log.request.inputs[spec.name].CopyFrom(example)
+            writer.write(log.SerializeToString())

@@ -20,10 +20,13 @@ batch_timeout_micros { value: 0 }
 max_enqueued_batches { value: 64 }
 num_batch_threads { value: 2 }
 """
+# The newest release. The exports use no op that it lacks.
+_IMAGE = "tensorflow/serving:2.20.0"
+_SOCKET = "serving.sock"
 _COMPOSE = """\
 services:
   serving:
-    image: tensorflow/serving
+    image: {image}
     command: {flags}
     # TF Serving asks for no password, so only this machine is let in.
     ports: ["127.0.0.1:8500:8500", "127.0.0.1:8501:8501"]
@@ -55,13 +58,18 @@ def write_configuration(out: Path) -> None:
         "models.config": _model_list(mounted),
         "models.local.config": _model_list(models),
         "batching.config": _BATCHING,
-        "compose.yaml": _COMPOSE.format(flags=json.dumps(_flags(Path("/models"), "models.config"))),
+        "compose.yaml": _COMPOSE.format(image=_IMAGE, flags=json.dumps(_CONTAINER_FLAGS)),
     }
     for name, text in files.items():
-        if (out / name).exists() and not (out / name).read_bytes().startswith(_OURS.encode()):
+        if (out / name).exists() and not _is_ours(out / name):
             notice(f"{out / name} is not ours, and is left as it is.")
         else:
             write_text(out / name, _OURS + text)
+
+
+def _is_ours(path: Path) -> bool:
+    """Whatever line ends Windows or git has given it."""
+    return path.read_bytes().splitlines()[:1] == _OURS.encode().splitlines()
 
 
 def _model_list(models: dict[str, Path]) -> str:
@@ -76,26 +84,36 @@ def _model_list(models: dict[str, Path]) -> str:
 def _flags(folder: Path, model_list: str) -> list[str]:
     return [
         f"--model_config_file={(folder / model_list).as_posix()}",
+        "--model_config_file_poll_wait_seconds=5",  # By default a new model needs a restart.
+        "--rest_api_timeout_in_ms=600000",  # The default of 30 s is too short for a full batch.
         "--enable_batching=true",
         f"--batching_parameters_file={(folder / 'batching.config').as_posix()}",
     ]
 
 
+_CONTAINER_FLAGS = _flags(Path("/models"), "models.config")
+
+
 def serving_commands(out: Path) -> str:
     root = out.resolve()
     ports = ["-p", "127.0.0.1:8500:8500", "-p", "127.0.0.1:8501:8501"]
-    docker = ["docker", "run", "--rm", *ports, "-v", f"{root}:/models:ro", "tensorflow/serving"]
-    binary = ["tensorflow_model_server", "--port=8500", "--rest_api_port=8501"]
-    serve = [
-        ["docker", "compose", "-f", str(root / "compose.yaml"), "up"],
-        docker + _flags(Path("/models"), "models.config"),
-        binary + _flags(root, "models.local.config"),
-    ]
+    compose = ["docker", "compose", "-f", (root / "compose.yaml").as_posix(), "up"]
+    docker = ["docker", "run", "--rm", *ports, "-v", f"{root.as_posix()}:/models:ro", _IMAGE]
+    # Its ports always listen on every interface, and no flag changes that.
+    binary = ["tensorflow_model_server", "--port=0", f"--grpc_socket_path={_SOCKET}"]
     ask = [
         f"POST http://localhost:8501/v1/models/{name}:predict (see docs/serving.md)"
         if any(folder.glob(f"*/{SCREENING_FILE}"))
         else f"fundus-tf predict --server http://localhost:8501 --model {name} --out answers PATH"
         for name, folder in served_models(out).items()
     ]
-    lines = ["Serve with one of:", *(f"  {shlex.join(words)}" for words in serve)]
-    return "\n".join([*lines, "Then ask with:", *(f"  {line}" for line in ask)])
+    return "\n".join(
+        [
+            "Serve with one of:",
+            *(f"  {shlex.join(words)}" for words in (compose, docker + _CONTAINER_FLAGS)),
+            "Then ask with:",
+            *(f"  {line}" for line in ask),
+            f"Without Docker, serve on a socket, and ask with --server unix:{_SOCKET}",
+            f"  {shlex.join(binary + _flags(root, 'models.local.config'))}",
+        ]
+    )

@@ -1,18 +1,21 @@
 """Holds an export to the Keras model's answers, from a fresh process, before it is published."""
 
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from fundus_tf.assets import SAMPLE
 from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.files import writing_to
 from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.serving.payload import payload
@@ -61,9 +64,14 @@ class Agreement:
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
+def on_cpu() -> AbstractContextManager[Any]:
+    """Both sides of a check run there. A GPU may be full, and rounds products to TF32."""
+    return tf.device("/device:CPU:0")
+
+
 def probe(kind: str, model: Path, inputs: Iterable[bytes]) -> Iterator[dict[str, np.ndarray]]:
     """The export's answers, from a process that has nothing but the format's own runtime."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, writing_to(Path(folder)):
         paths = []
         for index, contents in enumerate(inputs):
             paths.append(Path(folder, f"{index:06}.input"))
@@ -71,7 +79,12 @@ def probe(kind: str, model: Path, inputs: Iterable[bytes]) -> Iterator[dict[str,
         # `-P` keeps the script's neighbours from being imported in place of libraries.
         command = [sys.executable, "-P", str(Path(__file__).with_name("probe.py")), kind]
         done = subprocess.run(
-            [*command, model.absolute(), folder], capture_output=True, text=True, check=False
+            [*command, model.absolute(), folder],
+            env=os.environ | {"CUDA_VISIBLE_DEVICES": "-1"},  # See `on_cpu`.
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
         )
         if done.returncode:
             cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
@@ -88,7 +101,7 @@ def payloads(photographs: Sequence[Path], folder: Path) -> dict[Path, Path]:
     """
     files = {}
     for number, path in enumerate((SAMPLE, *photographs)):
-        with suppress(ImageError):
+        with suppress(ImageError), writing_to(folder):
             (file := folder / str(number)).write_bytes(payload(path)[0])
             files[path] = file
     return files
@@ -97,7 +110,7 @@ def payloads(photographs: Sequence[Path], folder: Path) -> dict[Path, Path]:
 def check_saved_model(
     folder: Path, predictor: Predictor, photographs: Sequence[Path]
 ) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as sent:
+    with tempfile.TemporaryDirectory() as sent, on_cpu():
         answered = [
             (path, file.read_bytes(), answer)
             for path, file in payloads(photographs, Path(sent)).items()

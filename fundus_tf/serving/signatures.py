@@ -2,18 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from fundus_tf.data import framing
+from fundus_tf.data.refusals import NEEDS_COLOUR
 from fundus_tf.description import Description
 from fundus_tf.inference.predictor import Predictor
+from fundus_tf.inference.referral import referral
 from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
 from fundus_tf.serving.encoded import decode, is_decodable, within_limits
 
 Row = dict[str, tf.Tensor]
+Text: TypeAlias = str | tf.Tensor
 _PNG_COMPRESSION = 1  # The default level takes several times as long on a large photograph.
+_BEYOND_LIMITS = "too small, too large or too elongated"
+_UNDECODABLE = f"not a whole JPEG or PNG file, or {_BEYOND_LIMITS}"
 
 
 def signatures(predictor: Predictor) -> dict[str, Any]:
@@ -41,14 +46,14 @@ class Answerer(ABC):
         """`pixels` may have been decoded at a reduced size; `shape` is the full one."""
 
     @abstractmethod
-    def refusal(self, status: str) -> Row: ...
+    def refusal(self, status: Text, detail: Text = "") -> Row: ...
 
     def for_files(self) -> Any:
         def answer(contents: tf.Tensor) -> Row:
             return tf.cond(
                 is_decodable(contents),
                 lambda: self.of_pixels(*decode(contents, self.frame_size)),
-                lambda: self.refusal("error"),
+                lambda: self.refusal("error", _UNDECODABLE),
             )
 
         return self._over_batch(answer, tf.TensorSpec([None], tf.string, "image_bytes"))
@@ -59,7 +64,7 @@ class Answerer(ABC):
             return tf.cond(
                 within_limits(shape),
                 lambda: self.of_pixels(pixels, shape),
-                lambda: self.refusal("error"),
+                lambda: self.refusal("error", _BEYOND_LIMITS),
             )
 
         return self._over_batch(answer, tf.TensorSpec([None, None, None, 3], tf.uint8, "pixels"))
@@ -78,7 +83,7 @@ class _ModelAnswerer(Answerer):
         self.frame_size, self.with_map = self.description.frame_size, with_map
 
     def of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
-        found, box, visible = framing.locate(pixels, shape)
+        status, detail, box, visible = framing.locate(pixels, shape)
 
         def answer() -> Row:
             frame = framing.crop(pixels, shape, box, visible, self.frame_size)
@@ -86,21 +91,25 @@ class _ModelAnswerer(Answerer):
                 return self._classes(frame)
             framed = self.forward(frame[None])[0, ..., 0]
             files = vessel_files(framed, threshold, (shape, box, visible), self.with_map)
-            return {"status": tf.constant("ok"), **files}
+            return self.refusal("ok") | files
 
-        return tf.cond(found, answer, lambda: self.refusal("not_fundus"))
+        return tf.cond(status == "ok", answer, lambda: self.refusal(status, detail))
 
     def _classes(self, frame: tf.Tensor) -> Row:
         def answer() -> Row:
             p, row = self.forward(frame[None])[0], self.refusal("ok")
+            if self.description.is_grader:
+                p_referable, refer = referral(p, self.description)
+                row |= {"p_referable": p_referable, "refer": tf.cast(refer, tf.int32)}
             return row | {"label": row["classes"][tf.argmax(p)], "probabilities": p}
 
         if not self.description.needs_colour:
             return answer()
-        return tf.cond(framing.is_grey(frame), lambda: self.refusal("error"), answer)
+        return tf.cond(framing.is_grey(frame), lambda: self.refusal("error", NEEDS_COLOUR), answer)
 
-    def refusal(self, status: str) -> Row:
-        return {"status": tf.constant(status), **_blank_outputs(self.description, self.with_map)}
+    def refusal(self, status: Text, detail: Text = "") -> Row:
+        verdict = {"status": tf.convert_to_tensor(status), "detail": tf.convert_to_tensor(detail)}
+        return verdict | _blank_outputs(self.description, self.with_map)
 
 
 def vessel_files(
@@ -123,7 +132,9 @@ def _blank_outputs(description: Description, with_map: bool) -> Row:
         return {name: tf.constant("") for name in names}
     # Zeros, since JSON has no NaN.
     zeros = tf.zeros(len(description.classes))
-    return {
+    # A 0 would read as "do not refer".
+    decision = {"p_referable": tf.constant(-1.0), "refer": tf.constant(-1)}
+    return (decision if description.is_grader else {}) | {
         "label": tf.constant(""),
         "probabilities": zeros,
         "classes": tf.constant(description.classes),

@@ -24,6 +24,8 @@ class Rejected(FundusError):
 
 def transport(url: str, model: str, timeout: float) -> Transport:
     """The result takes a signature's name and encoded files."""
+    if url.startswith("unix:") and url != "unix:":
+        return _grpc(url, False, model, timeout)
     try:
         parts = urlsplit(url)
         scheme = parts.scheme if parts.hostname and parts.port != 0 else ""
@@ -34,7 +36,8 @@ def transport(url: str, model: str, timeout: float) -> Transport:
     if scheme in ("grpc", "grpcs"):
         return _grpc(parts.netloc, scheme == "grpcs", model, timeout)
     raise FundusError(
-        "The server must be a URL such as http://localhost:8501 (REST) or grpc://localhost:8500."
+        "The server must be a URL such as http://localhost:8501 (REST), grpc://localhost:8500 "
+        "or unix:serving.sock."
     )
 
 
@@ -52,7 +55,7 @@ def _rest(url: str, model: str, timeout: float) -> Transport:
         except requests.Timeout:
             raise Unavailable(f"no answer within {timeout:g} s") from None
         except requests.RequestException as error:
-            raise Unavailable(f"no connection ({type(error).__name__})") from None
+            raise Unavailable(f"no connection ({_root_cause(error)})") from None
         try:
             if reply.status_code == 200:
                 return [
@@ -67,6 +70,13 @@ def _rest(url: str, model: str, timeout: float) -> Transport:
         raise kinds.get(reply.status_code, FundusError)(cause)
 
     return call
+
+
+def _root_cause(error: BaseException) -> str:
+    """`requests` wraps the system's own words in three errors of its own."""
+    while deeper := error.__cause__ or error.__context__:
+        error = deeper
+    return getattr(error, "strerror", None) or str(error)
 
 
 def _from_json(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import keras
@@ -12,12 +13,13 @@ from fundus_tf import layers
 from fundus_tf.data.cache import cached_frame
 from fundus_tf.data.datasets import Sample
 from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
+from fundus_tf.data.targets import REFERABLE_GRADE
 from fundus_tf.description import Description
-from fundus_tf.evaluation.calibration import calibrate, referral_threshold
+from fundus_tf.evaluation.calibration import calibrate, fewest_for_threshold, referral_threshold
 from fundus_tf.evaluation.class_metrics import ClassScores
 from fundus_tf.layers.base import Tensor
 from fundus_tf.models import classifier
+from fundus_tf.progress import notice
 from fundus_tf.training.settings import ClassSettings
 
 Samples = Sequence[Sample]
@@ -57,18 +59,29 @@ def validation_figures(
 def blank_description(s: ClassSettings, split: SplitRule, validation: Samples) -> Description:
     """What does not depend on the question."""
     grey = np.mean([cached_frame(x.image, s.frame_size).is_grey for x in validation])
-    return Description("", s.frame_size, (), split=split, needs_colour=bool(grey < 0.1))
+    return Description(
+        "", s.frame_size, (), split=split, needs_colour=bool(grey < 0.1), positive=s.positive
+    )
 
 
 def calibrated_answer(
-    output: Tensor, logits: np.ndarray, labels: np.ndarray, about: Description, sensitivity: float
+    output: Tensor, logits: np.ndarray, samples: Samples, about: Description, sensitivity: float
 ) -> Tensor:
-    """Fits `output` to its validation `logits`, and gives a grader its referral threshold."""
+    """Fits `output` to the validation `samples`, and gives a grader its referral threshold."""
+    labels = np.array([about.classes.index(sample.labels[about.task]) for sample in samples])
     scale, offsets = calibrate(logits, labels)
-    if about.classes == CLASSES["dr"] and labels.max() >= REFERABLE_GRADE:
-        ill = softmax(scale * logits[labels >= REFERABLE_GRADE] + offsets, axis=1)
-        threshold = referral_threshold(ill[:, REFERABLE_GRADE:].sum(axis=1), sensitivity)
-        about = replace(about, referral_threshold=threshold, referral_sensitivity=sensitivity)
+    if about.is_grader:
+        is_ill = labels >= REFERABLE_GRADE
+        patients = len({sample.group for sample in compress(samples, is_ill)})
+        if patients >= (fewest := fewest_for_threshold(sensitivity)):
+            ill = softmax(scale * logits[is_ill] + offsets, axis=1)
+            threshold = referral_threshold(ill[:, REFERABLE_GRADE:].sum(axis=1), sensitivity)
+            about = replace(about, referral_threshold=threshold, referral_sensitivity=sensitivity)
+        else:
+            notice(
+                f"Training stores no referral threshold: a sensitivity of {sensitivity:.0%} needs "
+                f"{fewest} referable validation patients, and there are {patients}. 0.5 is applied."
+            )
     return classifier.answer(output, scale, offsets, about)
 
 

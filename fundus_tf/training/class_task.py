@@ -106,8 +106,8 @@ class ClassTask:
     def finish(self, split: SplitRule) -> keras.Model:
         s = self.settings
         model = classifier.logit_model(self.enhance, self.final_network(), s.test_flips)
-        logits, labels = answers(model, self.validation, s), self.labels(self.validation)
+        logits = answers(model, self.validation, s)
         blank = blank_description(s, split, self.validation)
         about = replace(blank, task=s.target, classes=self.classes)
-        answer = calibrated_answer(model.output, logits, labels, about, s.sensitivity)
+        answer = calibrated_answer(model.output, logits, self.validation, about, s.sensitivity)
         return keras.Model(model.input, answer)

@@ -45,7 +45,7 @@ class DistillationTask(ClassTask):
         ]
 
     def _teacher_network(self) -> keras.Model:
-        model = earlier_classifier("teacher", self.teacher, self.settings)
+        model = earlier_classifier("teacher", self.teacher)
         description = model.layers[-1].description
         alike = model.get_layer(ENHANCEMENT).get_config() | {"dtype": None}
         if (

@@ -12,16 +12,10 @@ from fundus_tf.progress import notice
 from fundus_tf.training.settings import Settings
 
 
-def earlier_classifier(setting: str, weights: str, settings: Settings) -> keras.Model:
+def earlier_classifier(setting: str, weights: str) -> keras.Model:
     earlier = load(weights)
     if earlier.model is None or earlier.description.is_vessels:
         raise FundusError(f"{setting}={weights} must be a classifier's run folder or .keras file.")
-    rule = earlier.description.split
-    if rule.seed != settings.split_seed or rule.validation < settings.validation:
-        notice(
-            f"{weights} was trained with validation={rule.validation} and split_seed={rule.seed}. "
-            f"On {' or '.join(rule.datasets)}, it has seen some of this run's validation patients."
-        )
     return earlier.model
 
 
@@ -33,7 +27,7 @@ def start_from(
     The layers with a unit for each class stay new, unless the classes are the same. Returns
     whether no random layer would be left, if only those were trained.
     """
-    earlier = earlier_classifier("init", weights, settings)
+    earlier = earlier_classifier("init", weights)
     source = earlier.get_layer(NETWORK)
     same_classes = earlier.layers[-1].description.classes == tuple(classes)
 

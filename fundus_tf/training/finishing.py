@@ -47,7 +47,7 @@ def _score_and_export(job: Job, run: RunFolder, samples: Sequence[Sample], targe
         predictor = load(run.model)
         if not run.evaluation.exists():
             with written_aside(run.evaluation) as draft:
-                evaluator.evaluate_samples(predictor, scored, split, 1, draft, cached_frame)
+                evaluator.evaluate_samples(predictor, scored, split, 1, draft, cached_frame, target)
         if keras.backend.backend() != "tensorflow":
             notice("Run the same command on the TensorFlow backend to export and finish the run.")
             return

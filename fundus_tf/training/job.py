@@ -13,6 +13,7 @@ from fundus_tf.training.cluster import cluster
 from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import Settings
+from fundus_tf.training.splitting import Earlier
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Job:
     samples: Sequence[Sample]
     rule: SplitRule
     fingerprint: str
+    relabel: Mapping[str, str] = field(default_factory=dict)
+    earlier: Sequence[Earlier] = ()
     audits: dict[int, Audit] = field(default_factory=dict)
 
     def labelled(self, samples: Sequence[Sample], split: str) -> list[Sample]:
@@ -56,6 +59,7 @@ class Job:
         return {
             "preset": self.preset,
             "changed": list(self.changes),
+            "relabel": dict(self.relabel),
             "datasets": self.rule.datasets,
             "device": devices(),
         }

@@ -166,7 +166,10 @@ class JointTask:
                 mark = gate(logits[:, 0] - logits[:, 1], self.validation, s.pass_rate)
                 heads[target] = classifier.answer(outputs[target], scale, (-scale * mark, 0), about)
             else:
-                heads[target] = calibrated_answer(outputs[target], *known, about, s.sensitivity)
+                samples = [sample for sample in self.validation if sample.has_label(target)]
+                heads[target] = calibrated_answer(
+                    outputs[target], known[0], samples, about, s.sensitivity
+                )
         # With the maps at hand, a heat map needs no second pass through the trunk.
         return keras.Model(frames, heads | {"maps": self.outputs["maps"]})
 

@@ -4,11 +4,13 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
 from fundus_tf.data.catalogue import LAYOUTS
 from fundus_tf.evaluation.report import read_evaluation
 from fundus_tf.evaluation.tables import markdown_table, report_text
 from fundus_tf.files import read_csv
+from fundus_tf.inference.weights import short_name
 from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.run_folder import RunFolder
 
@@ -53,7 +55,11 @@ Training took {minutes:.1f} minutes on {device}, with {versions}.
 
 
 def _as_typed(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    path = PureWindowsPath(value)  # Splits at either kind of slash.
+    is_elsewhere = path.anchor or value.startswith("~") or ".." in path.parts
+    return short_name(path.as_posix()) if is_elsewhere else value
 
 
 def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> str:
@@ -81,6 +87,8 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
     command += [word for name in record["datasets"] for word in ("--data", name)]
     changes = [f"{name}={settings[name]}" for name in record["changed"]]
     command += [word for change in changes for word in ("--set", change)]
+    for label, meaning in record.get("relabel", {}).items():
+        command += ["--relabel", f"{label}={meaning}"]
     timed = [each for part in parts for each in (part.first_stage, part) if each.history.exists()]
     return _CARD.format(
         name=recipe.name,

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from fundus_tf import runtime
 from fundus_tf.data.audit import shortcuts
-from fundus_tf.data.catalogue import instructions, read_datasets
-from fundus_tf.data.classes import find_classes, spelled_as
+from fundus_tf.data.catalogue import Relabel, instructions, meanings_of, read_datasets
+from fundus_tf.data.classes import find_classes, require_plain_grades, spelled_as
 from fundus_tf.data.datasets import Sample, fingerprint
 from fundus_tf.data.splits import SplitRule
 from fundus_tf.data.targets import CLASSES, VESSELS
@@ -25,6 +25,7 @@ from fundus_tf.training.model_card import model_card
 from fundus_tf.training.recipe import Recipe, Task
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import ClassSettings, JointSettings, Settings
+from fundus_tf.training.splitting import Earlier, new_split, stored_split
 
 
 def train(
@@ -33,31 +34,46 @@ def train(
     preset: str,
     changes: Mapping[str, object],
     out: Path | None,
+    relabel: Relabel = None,
 ) -> RunFolder:
+    run = RunFolder(out or Path("runs", f"{recipe.name}-{preset}"))
     settings = recipe.settings(preset, changes)
-    samples = read_datasets(data, recipe.datasets, *settings.targets)
+    samples = read_datasets(data, recipe.datasets, *settings.targets, relabel=relabel)
     if isinstance(settings, JointSettings):
         for target in settings.targets:
             samples = spelled_as(CLASSES[target], samples, target)
+        if not (relabel or run.record.exists()):
+            require_plain_grades(samples, "dr")
     elif isinstance(settings, ClassSettings):
-        settings = _with_classes(settings, samples)
+        settings = _with_classes(settings, samples, run, bool(relabel))
         samples = spelled_as(settings.classes or (), samples, settings.target)
-    rule = SplitRule(validation=settings.validation, seed=settings.split_seed).trained_on(samples)
-    job = Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples))
-    run = RunFolder(out or Path("runs", f"{recipe.name}-{preset}"))
+    datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
+    rule = SplitRule(datasets, settings.validation, settings.split_seed)
+    meanings = meanings_of(relabel)
+    job = Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples), meanings)
     if job.is_finished(run):
         notice(f"{run.path} is finished already, and is left as it is.")
-    elif folds := sorted({sample.fold for sample in samples if sample.fold}):
+        return run
+    job = replace(job, earlier=[Earlier.of(each, samples) for each in settings.earlier_weights])
+    if folds := sorted({sample.fold for sample in samples if sample.fold}):
         _cross_validate(job, folds, run)
     else:
         finish(job, run, _fit_model(job, run))
     return run
 
 
-def _with_classes(settings: ClassSettings, samples: Sequence[Sample]) -> ClassSettings:
+def _with_classes(
+    settings: ClassSettings, samples: Sequence[Sample], run: RunFolder, is_relabelled: bool
+) -> ClassSettings:
     if settings.classes:
-        return settings
+        second = settings.classes[1] if len(settings.classes) == 2 else None
+        return replace(settings, positive=settings.positive or second)
     classes = find_classes(samples, settings.target)
+    if run.record.exists():  # It may have begun under a version that ordered them otherwise.
+        begun = run.read_record()["settings"].get("classes") or ()
+        classes = tuple(begun) if set(begun) == set(classes) else classes
+    elif classes == CLASSES["dr"] and not is_relabelled:
+        require_plain_grades(samples, settings.target)
     # Names in alphabetical order are not grades, so a far miss among them is no worse.
     ordinal = settings.ordinal * all(re.search(r"\d", name) for name in classes)
     return replace(settings, classes=classes, ordinal=ordinal)
@@ -69,8 +85,8 @@ def _cross_validate(job: Job, folds: Sequence[int], run: RunFolder) -> None:
             "A cross-validated set has no fixed test split, so it cannot be trained on together "
             f"with others. Given: {', '.join(job.rule.datasets)}."
         )
-    _audited(replace(job, rule=replace(job.rule, fold=folds[0])))
     parts = [RunFolder(run.path / f"fold-{fold}") for fold in folds]
+    _audited(replace(job, rule=replace(job.rule, fold=folds[0])), parts[0])
     with job.claimed(run):
         for fold, part in zip(folds, parts, strict=True):
             fold_job = replace(job, rule=replace(job.rule, fold=fold))
@@ -84,7 +100,7 @@ def _cross_validate(job: Job, folds: Sequence[int], run: RunFolder) -> None:
             write_text(run.card, model_card(job.recipe, run, parts))
 
 
-def _audited(job: Job) -> tuple[Task, list[Sample]]:
+def _audited(job: Job, run: RunFolder) -> tuple[Task, list[Sample]]:
     """Builds the task and reads every file, so that a wrong call leaves no run folder behind."""
     samples = job.rule.apply(job.samples)
     _require_labels(job, samples)
@@ -95,7 +111,11 @@ def _audited(job: Job) -> tuple[Task, list[Sample]]:
         raise FundusError(next(iter(audit.unreadable.values())))
     for shortcut in (s for t in job.settings.targets for s in shortcuts(samples, audit, t)):
         notice(f"The model may learn a shortcut: {shortcut['text']}.")
-    samples = audit.admitted(samples)
+    stored = [each.splits for each in (run, run.first_stage) if each.splits.exists()]
+    if stored:
+        samples = stored_split(job.samples, stored[0])
+    else:
+        samples = new_split(job.samples, job.rule, audit, job.earlier)
     _require_labels(job, samples)
     return task, samples
 
@@ -145,7 +165,7 @@ def _check_saving(task: Task, rule: SplitRule) -> None:
 
 def _fit_model(job: Job, run: RunFolder) -> list[Sample]:
     """Leaves `model.keras` in the run, and returns the samples as they were split."""
-    task, samples = _audited(job)
+    task, samples = _audited(job, run)
     if cluster().chiefs(run.model.exists()):
         return samples
     if stage := job.recipe.first_stage(job.settings):
@@ -178,6 +198,7 @@ def _fit_model(job: Job, run: RunFolder) -> list[Sample]:
                 notice(f"This run began on {before}, so it will not end as an unbroken one would.")
             fit(task, job.settings, run)
             with written_aside(run.model, durable=True) as draft:
-                task.finish(job.rule).save(draft)
+                rule = job.rule.recording(samples, [each.rule for each in job.earlier])
+                task.finish(rule).save(draft)
             run.checkpoint.unlink(missing_ok=True)
     return samples

@@ -58,6 +58,11 @@ class Settings:
         """Whether `steps=0`, which runs only the stages after the fit, gives a useful model."""
         return False
 
+    @property
+    def earlier_weights(self) -> tuple[str, ...]:
+        """The trained models that this run learns from. What they met is not held out."""
+        return ()
+
     def require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise FundusError(f"Setting {name} must be {expected}, not {getattr(self, name)!r}.")
@@ -157,6 +162,8 @@ class ClassSettings(Settings):
     target: str = "dr"
     # In the order of the outputs. Unless given, the runner fills it in from the labels.
     classes: tuple[str, ...] | None = None
+    # Of two classes, the finding. By default their names tell, or their order in `classes`.
+    positive: str | None = None
     frame_size: int = 448
     enhancement: Literal["none", "gaussian", "masked", "sharpened"] = "none"
     balance: float = 0.0
@@ -181,6 +188,8 @@ class ClassSettings(Settings):
             self.require(
                 "classes", distinct and len(self.classes) > 1, "two or more distinct names"
             )
+            is_one = len(self.classes) == 2 and self.positive in self.classes
+            self.require("positive", self.positive is None or is_one, "one of exactly two classes")
         self.require("frame_size", self.frame_size % 32 == 0, "a multiple of 32")
         self.require("batch_size", self.batch_size > 1, "at least 2")
         for name in ("balance", "balance_sets", "sensitivity"):
@@ -189,6 +198,10 @@ class ClassSettings(Settings):
     @property
     def may_skip_fit(self) -> bool:
         return self.init is not None
+
+    @property
+    def earlier_weights(self) -> tuple[str, ...]:
+        return (self.init,) if self.init else ()
 
 
 @dataclass(frozen=True)

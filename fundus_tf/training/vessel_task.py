@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -16,6 +17,7 @@ from fundus_tf.data.splits import SplitRule
 from fundus_tf.data.vessel_labels import framed_label, read_truth, widened
 from fundus_tf.description import Description
 from fundus_tf.evaluation import vessel_metrics
+from fundus_tf.files import writing_to
 from fundus_tf.inference.vessels import unframed_probability
 from fundus_tf.models.vessel_model import enhancement, vessel_model
 from fundus_tf.progress import progress_bar
@@ -67,7 +69,11 @@ class VesselTask:
     def prepare(self, training: Sequence[Sample], validation: Sequence[Sample]) -> None:
         size, copies = self.settings.frame_size, 1 + self.settings.degraded_copies
         # Enhancement has no weights, so it is done once. The file keeps memory use bounded.
-        with tempfile.TemporaryFile() as file, progress_bar("Preparing", len(training)) as advance:
+        with (
+            writing_to(Path(tempfile.gettempdir())),
+            tempfile.TemporaryFile() as file,
+            progress_bar("Preparing", len(training)) as advance,
+        ):
             for index, sample in enumerate(training):
                 for pixels, label in self._copies(sample, index):
                     enhanced = self.enhance.predict_on_batch(pixels[None].astype("float32"))[0]
