@@ -9,7 +9,7 @@ import time
 import numpy as np
 from sklearn import metrics
 
-from fundus_tf.data.vessel_labels import Truth
+from fundus_tf.datasets.vessel_labels import Truth
 from fundus_tf.evaluation.intervals import RESAMPLES, bootstrap_weights, with_intervals
 from fundus_tf.evaluation.vessel_metrics import VesselScores, score_image
 

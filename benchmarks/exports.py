@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import fundus_tf
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.catalogue import read_datasets
+from fundus_tf.datasets.cache import cached_frame
+from fundus_tf.datasets.catalogue import read_datasets
 from fundus_tf.evaluation.tables import markdown_table
 from fundus_tf.serving.repository import FORMATS
 

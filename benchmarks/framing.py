@@ -8,7 +8,7 @@ from pathlib import Path
 from timing import LARGE, copies, python, seconds, show_times
 
 from fundus_tf import runtime
-from fundus_tf.data.cache import read_frame
+from fundus_tf.datasets.cache import read_frame
 
 SIZE, COUNT = 448, 32
 # It runs in an environment of its own, which has nothing of ours.

@@ -18,11 +18,11 @@ from timing import LARGE, copies, median_seconds, seconds, show
 
 import fundus_tf
 from fundus_tf import runtime
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.pipeline import batches
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import CLASSES
+from fundus_tf.datasets.cache import cached_frame
+from fundus_tf.datasets.pipeline import batches
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.targets import CLASSES
 from fundus_tf.training.recipe import find_recipe
 
 RECIPES = {

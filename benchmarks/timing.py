@@ -14,8 +14,8 @@ from typing import NamedTuple
 from PIL import Image, ImageOps
 
 from fundus_tf.assets import SAMPLE
-from fundus_tf.data.finding import find_photographs
 from fundus_tf.evaluation.tables import markdown_table
+from fundus_tf.images.finding import find_photographs
 
 LARGE, SMALL = (4288, 2848), (448, 448)
 

@@ -5,6 +5,7 @@ Each function imports what it needs when called, so that importing the package i
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -120,13 +121,13 @@ def evaluate(
     from fundus_tf.evaluation import evaluator, other_tools
     from fundus_tf.inference.weights import locate
 
-    rest = (_paths(data), split, observer, Path(out).expanduser() if out else None, relabel)
+    options = (_paths(data), split, observer, Path(out).expanduser() if out else None, relabel)
     if weights is not None and predictions is None:
-        return evaluator.evaluate(load(weights, stride=stride), locate(weights), *rest)
+        return evaluator.evaluate(load(weights, stride=stride), locate(weights), *options)
     if predictions is None or weights is not None or stride is not None:
         raise FundusError("Give either --weights, or --predictions without --stride.")
     runtime.start()
-    return other_tools.evaluate_predictions(Path(predictions).expanduser(), *rest)
+    return other_tools.evaluate_predictions(Path(predictions).expanduser(), *options)
 
 
 def check(
@@ -157,7 +158,12 @@ def export(
     from fundus_tf.serving.publishing import publish
 
     def named(each: Any) -> Any:
-        return screener() if each == "screen" else each
+        each = screener() if each == "screen" else each
+        if isinstance(each, str | os.PathLike):
+            return each
+        from fundus_tf.screening.export import export_screening
+
+        return partial(export_screening, each)
 
     several = isinstance(weights, Mapping) and {k: named(w) for k, w in weights.items()}
     return publish(several or named(weights), Path(out).expanduser(), format, _paths(data), int8)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE, VESSELS
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.targets import CLASSES, REFERABLE_GRADE, VESSELS
 from fundus_tf.errors import FundusError
 
 # Of run folders, `.keras` files and SavedModels alike.
@@ -34,7 +34,7 @@ class Description:
         needs_colour: It was trained on colour photographs, and relies on their colour.
         referral_threshold: A grader refers an eye whose `p_referable` is at least this.
         referral_sensitivity: The least share of referable validation eyes that this refers.
-        positive: Of two classes, the finding, where its trainer said which that is.
+        positive: Of two classes, the finding, where its trainer predicted which that is.
     """
 
     task: str
@@ -80,5 +80,5 @@ class Description:
 
 def _as_fields(stored: dict[str, Any], kind: Any) -> dict[str, Any]:
     """The entries that are fields of `kind`, with JSON's lists as tuples again."""
-    known = {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
-    return {name: tuple(x) if isinstance(x, list) else x for name, x in known.items()}
+    entries = {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in entries.items()}

@@ -1,4 +1,4 @@
-"""Writes files whole or not at all."""
+"""Writes files whole or not at all, and never over one that is not ours."""
 
 import csv
 import json
@@ -11,8 +11,35 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
+from fundus_tf.errors import FundusError
+
 DRAFT_PREFIX = ".draft-"
+_LONGEST_START = 100_000
+# The start of a file that cannot be ours, since no table of ours lies beside it.
+NEVER = "(?!)"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def private_cache(name: str) -> Path:
+    """A subfolder that the machine's other users cannot read, for patients' photographs."""
+    root = os.environ.get("FUNDUS_TF_CACHE") or platformdirs.user_cache_dir("fundus-tf", False)
+    (folder := Path(root, name)).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def is_ours(path: Path, start: str) -> bool:
+    """Whether the file begins as the pattern `start` says, with any line ends."""
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(re.match(start, file.read(_LONGEST_START)))
+
+
+def require_replaceable(path: Path, start: str) -> None:
+    if path.exists() and not is_ours(path, start):
+        raise FundusError(f"{path} was edited or is not ours. Move it, or choose another --out.")
 
 
 @contextmanager

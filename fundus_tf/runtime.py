@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-# Keras imports each of these if it is installed, for features that no command uses.
-_KERAS_EXTRAS = ("sklearn", "pandas", "matplotlib", "IPython")
+# Keras or TensorFlow imports each of these if it is installed, for features that no command uses.
+_KERAS_EXTRAS = ("sklearn", "pandas", "matplotlib", "IPython", "tensorboard")
 _hidden: list[str] = []
 
 

@@ -25,12 +25,12 @@ class Settings(JointSettings):
 
 def task(s: Settings) -> Task:
     from fundus_tf.models.backbones import backbone
-    from fundus_tf.models.screener import screener
+    from fundus_tf.models.multi_head import multi_head
     from fundus_tf.training.joint_task import JointTask
 
     return JointTask(
         s,
-        lambda heads: screener(
+        lambda heads: multi_head(
             backbone(s.backbone, s.frozen_stages, s.batch_statistics),
             s.frame_size,
             heads,

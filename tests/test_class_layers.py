@@ -13,7 +13,7 @@ from skimage.color import rgb2lab
 from sklearn.svm import SVC
 
 from fundus_tf import layers
-from fundus_tf.data.pipeline import balanced
+from fundus_tf.datasets.pipeline import balanced
 from fundus_tf.models.quality import svm_layer
 
 RANDOM = np.random.default_rng(0)

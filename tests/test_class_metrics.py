@@ -23,22 +23,22 @@ def test_every_figure_is_scikit_learns_in_every_resample(seed):
     truth = np.arange(150) % 5
     # Rounded, so that scores tie.
     p = softmax((np.eye(5)[truth] + random.normal(size=(150, 5))).round(), axis=1)
-    weights, said = bootstrap_weights(np.arange(150) // 2, 3), p.argmax(1)
+    weights, predicted = bootstrap_weights(np.arange(150) // 2, 3), p.argmax(1)
     found = scores_of(truth, p).figures(weights)
     for row, each in enumerate(weights):
         w = {"sample_weight": each}
         expected = {
-            "accuracy": metrics.accuracy_score(truth, said, **w),
-            "aca": metrics.balanced_accuracy_score(truth, said, **w),
-            "macro_f1": metrics.f1_score(truth, said, average="macro", **w),
-            "micro_f1": metrics.f1_score(truth, said, average="micro", **w),
+            "accuracy": metrics.accuracy_score(truth, predicted, **w),
+            "aca": metrics.balanced_accuracy_score(truth, predicted, **w),
+            "macro_f1": metrics.f1_score(truth, predicted, average="macro", **w),
+            "micro_f1": metrics.f1_score(truth, predicted, average="micro", **w),
             "roc_auc": metrics.roc_auc_score(truth, p, multi_class="ovr", **w),
-            "qwk": metrics.cohen_kappa_score(truth, said, weights="quadratic", **w),
+            "qwk": metrics.cohen_kappa_score(truth, predicted, weights="quadratic", **w),
             "referable_auc": metrics.roc_auc_score(truth > 1, p[:, 2:].sum(1), **w),
-            "referable_sensitivity": metrics.recall_score(truth > 1, said > 1, **w),
-            "any_dr_specificity": metrics.recall_score(truth == 0, said == 0, **w),
-            "precision_3": metrics.precision_score(truth == 3, said == 3, **w),
-            "specificity_2": metrics.recall_score(truth != 2, said != 2, **w),
+            "referable_sensitivity": metrics.recall_score(truth > 1, predicted > 1, **w),
+            "any_dr_specificity": metrics.recall_score(truth == 0, predicted == 0, **w),
+            "precision_3": metrics.precision_score(truth == 3, predicted == 3, **w),
+            "specificity_2": metrics.recall_score(truth != 2, predicted != 2, **w),
         }
         assert {name: found[name][row] for name in expected} == pytest.approx(expected)
 

@@ -14,12 +14,12 @@ from drawings import ODIR_HEADER, draw_fundus, save
 from PIL import Image, ImageOps
 
 from fundus_tf import FundusError
-from fundus_tf.data.audit import Audit, keep_apart
-from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.duplicates import nearest_earlier
-from fundus_tf.data.splits import SplitRule
+from fundus_tf.datasets.audit import Audit, keep_apart
+from fundus_tf.datasets.catalogue import read_datasets
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule
 from fundus_tf.files import read_csv
+from fundus_tf.images.duplicates import nearest_earlier
 
 
 def touch(folder, *names):

@@ -11,8 +11,8 @@ from drawings import draw_graded, draw_odir, save
 from PIL import Image
 
 import fundus_tf
-from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.splits import SplitRule, labelled
+from fundus_tf.datasets.catalogue import read_datasets
+from fundus_tf.datasets.splits import SplitRule, labelled
 from fundus_tf.files import read_csv
 from fundus_tf.training.recipe import find_recipe
 

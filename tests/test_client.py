@@ -39,7 +39,7 @@ def running(models):
 
 @pytest.fixture
 def server(running, monkeypatch):
-    monkeypatch.setattr(client, "PAUSES", (0, 0))
+    monkeypatch.setattr(client, "FIRST_PAUSE", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     running.received.clear()
     running.faults.clear()

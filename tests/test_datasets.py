@@ -5,13 +5,13 @@ import pytest
 from drawings import draw_chase, draw_fundus, draw_stare, save
 
 from fundus_tf import FundusError
-from fundus_tf.data.cache import read_frame
-from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.datasets import fingerprint
-from fundus_tf.data.degradation import degrade
-from fundus_tf.data.pipeline import batch_indices
-from fundus_tf.data.splits import SplitRule, labelled
-from fundus_tf.data.vessel_labels import framed_label, widened
+from fundus_tf.datasets.cache import read_frame
+from fundus_tf.datasets.catalogue import read_datasets
+from fundus_tf.datasets.pipeline import batch_indices
+from fundus_tf.datasets.sample import fingerprint
+from fundus_tf.datasets.splits import SplitRule, labelled
+from fundus_tf.datasets.vessel_labels import framed_label, widened
+from fundus_tf.images.degradation import degrade
 
 
 def test_nesting_and_letter_case_change_nothing(drive, tmp_path):

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import fundus_tf
 from fundus_tf import FundusError
-from fundus_tf.data.masks import read_mask
+from fundus_tf.images.masks import read_mask
 
 
 @pytest.mark.parametrize(("observer", "folder"), [(1, "1st_manual"), (2, "2nd_manual")])
@@ -44,7 +44,7 @@ def test_only_an_evaluation_outside_a_run_is_replaced(run, drive, tmp_path):
     with pytest.raises(FundusError, match="a run's own"):
         fundus_tf.evaluate(run, drive, out=run / "evaluation")
     (tmp_path / "metrics.json").write_text("{}")
-    with pytest.raises(FundusError, match="has another metrics"):
+    with pytest.raises(FundusError, match=r"metrics\.json was edited or is not ours"):
         fundus_tf.evaluate(run, drive, out=tmp_path)
     for split, images in (("test", 3), ("validation", 1)):
         fundus_tf.evaluate(run, drive, split=split, out=tmp_path / "out")

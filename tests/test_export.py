@@ -168,7 +168,7 @@ def test_device_formats_check_themselves(run, drive, tmp_path, kind, int8):
 
 @pytest.mark.real_data
 def test_exports_agree_on_real_photographs_of_every_set(real_data, models, grader):
-    from fundus_tf.data.catalogue import read_datasets
+    from fundus_tf.datasets.catalogue import read_datasets
     from fundus_tf.serving.self_check import check_saved_model
 
     sets = dict.fromkeys(("DRIVE", "STARE", "CHASE_DB1", "HRF"), "vessels")

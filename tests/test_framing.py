@@ -9,10 +9,10 @@ from drawings import dice, draw_fundus, sample_photograph, save
 from PIL import Image
 
 from fundus_tf.assets import SAMPLE
-from fundus_tf.data import framing
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.photographs import photograph_from_array, read_photograph
+from fundus_tf.datasets.cache import cached_frame
 from fundus_tf.errors import ImageError
+from fundus_tf.images import framing
+from fundus_tf.images.photographs import photograph_from_array, read_photograph
 
 
 def frame(pixels, size=128):

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 import fundus_tf
 from fundus_tf import FundusError, layers
-from fundus_tf.data.datasets import Sample
+from fundus_tf.datasets.sample import Sample
 from fundus_tf.description import Description
 from fundus_tf.evaluation.calibration import referral_threshold
 from fundus_tf.files import read_csv

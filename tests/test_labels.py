@@ -8,8 +8,8 @@ from drawings import draw_graded, save
 
 import fundus_tf
 from fundus_tf import FundusError
-from fundus_tf.data.classes import positive_class
-from fundus_tf.data.people import eye_in_name, people_in_names
+from fundus_tf.datasets.classes import positive_class
+from fundus_tf.datasets.files.people import eye_in_name, people_in_names
 from fundus_tf.files import read_csv
 
 GRADES = np.arange(20) % 5

@@ -27,7 +27,7 @@ IMAGE, GREY, MAPS = noise(2, 16, 16, 3, high=255), noise(2, 16, 16, 1, high=255)
 LOGITS, TARGETS = noise(2, 3), np.eye(3, dtype="float32")[:2]
 BOXES = np.float32([[[0, 0, 0.5, 1], [0.25, 0.5, 1, 1]]] * 2)
 CASES = {
-    "BoxesAbove": ({"threshold": 0.9, "resolution": 16, "smallest": 0.2}, [MAPS]),
+    "BoxesAbove": ({"threshold": 0.85, "resolution": 16, "smallest": 0.2}, [MAPS]),
     "ByImage": ({"count": 2}, [LOGITS]),
     "Calibrated": ({"scale": 2.0, "offsets": (0, 1, 2)}, [LOGITS]),
     "CentreLoss": ({"weight": 0.1, "rate": 0.2}, [noise(2, 4), TARGETS]),
@@ -77,12 +77,18 @@ def test_every_layer_knows_its_shape_and_survives_saving(name, tmp_path):
     inputs = [keras.Input(array.shape[1:]) for array in arrays]
     outputs = getattr(layers, name)(**arguments)(inputs if len(inputs) > 1 else inputs[0])
     model = keras.Model(inputs, outputs)
+    # Some weights start at zero, and zeros would survive anything.
+    model.set_weights([noise(*w.shape) - 0.4 * (w.name != "variance") for w in model.weights])
     model.save(tmp_path / "layer.keras")
     loaded = keras.saving.load_model(tmp_path / "layer.keras")
     before, after = (keras.tree.flatten(m(arrays, training=True)) for m in (model, loaded))
     for promised, one, other in zip(model.outputs, before, after, strict=True):
         assert promised.shape[1:] == one.shape[1:]
+        assert np.ptp(one) > 0
         np.testing.assert_array_equal(one, other)
+    np.testing.assert_array_equal(model.losses, loaded.losses)
+    assert all(loss > 0 for loss in model.losses)
+    assert bool(model.losses) == name.endswith("Loss")
 
 
 @pytest.mark.parametrize(

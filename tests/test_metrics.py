@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from fundus_tf.data.vessel_labels import Truth
+from fundus_tf.datasets.vessel_labels import Truth
 from fundus_tf.evaluation import vessel_metrics
 from fundus_tf.evaluation.intervals import bootstrap_weights, with_intervals
 from fundus_tf.evaluation.tables import markdown_table

@@ -1,10 +1,12 @@
+import json
+
 import keras
 import numpy as np
 import pytest
 from drawings import draw_fundus
 from sklearn.metrics import roc_auc_score
 
-from fundus_tf import FundusError
+from fundus_tf import FundusError, layers
 from fundus_tf.models import backbones
 from fundus_tf.models.ammf import ammf
 from fundus_tf.models.fgmas import fgmas
@@ -96,13 +98,62 @@ def test_frozen_stages_stay_out_of_training():
 def test_in_each_ablation_every_weight_gets_a_gradient(build):
     import tensorflow as tf
 
+    keras.utils.set_random_seed(0)
     built = build(backbones.backbone("tiny"))
+    # AMMF's modules start switched off, which stops all gradients into them for one step.
+    for weight in built.network.trainable_weights:
+        weight.assign_add(keras.random.normal(weight.shape, stddev=0.05))
     image, target = keras.Input((64, 64, 3)), keras.Input((5,))
     outputs = built.network(image)
-    model = keras.Model([image, target], [outputs["logits"], *built.other_losses(outputs, target)])
-    images = np.stack([draw_fundus(seed, (64, 64), 30)[0] for seed in range(2)]).astype("float32")
+    main = layers.ClassLoss()([outputs["logits"], target])
+    model = keras.Model([image, target], [main, *built.other_losses(outputs, target)])
+    images = np.stack([draw_fundus(seed, (64, 64), 30)[0] for seed in range(5)]).astype("float32")
     with tf.GradientTape() as tape:
-        logits = keras.tree.flatten(model([images, np.eye(5)[:2]], training=True))[0]
-        loss = sum(model.losses, tf.reduce_sum(logits))
-    assert logits.shape == (2, 5)
-    assert all(np.isfinite(g).all() for g in tape.gradient(loss, model.trainable_weights))
+        model([images, np.eye(5)], training=True)
+        loss = sum(model.losses)
+    weights = built.network.trainable_weights
+    gradients = dict(zip((w.path for w in weights), tape.gradient(loss, weights), strict=True))
+    assert [path for path, x in gradients.items() if not 0 < np.abs(x).max() < np.inf] == []
+
+
+def test_timm_weights_give_timms_arithmetic(tmp_path):
+    """A ResNet-18 in timm's files, against its forward pass as written out here."""
+    import tensorflow as tf
+    from safetensors.numpy import save_file
+
+    random, stored = np.random.default_rng(0), {}
+
+    def convolve(x, conv, norm, filters, size, stride=1):
+        shape = (filters, x.shape[-1], size, size)  # PyTorch's order.
+        kernel = stored[f"{conv}.weight"] = random.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        names = ("weight", "bias", "running_mean", "running_var")
+        gamma, beta, mean, variance = values = random.uniform(0.5, 1.5, (4, filters))
+        stored.update({f"{norm}.{name}": x for name, x in zip(names, values, strict=True)})
+        padded = np.pad(x, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
+        y = tf.nn.conv2d(padded, kernel.transpose(2, 3, 1, 0), stride, "VALID").numpy()
+        return (y - mean) / np.sqrt(variance + 1e-5) * gamma + beta
+
+    image = random.uniform(0, 255, (1, 64, 64, 3))
+    x = (image / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    x = convolve(x, "conv1", "bn1", 64, 7, 2).clip(0)
+    x = tf.nn.max_pool2d(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), 3, 2, "VALID").numpy()
+    stages = []
+    for stage, filters in enumerate((64, 128, 256, 512), 1):
+        for block in range(2):
+            name, stride = f"layer{stage}.{block}", 2 if stage > 1 and not block else 1
+            y = convolve(x, f"{name}.conv1", f"{name}.bn1", filters, 3, stride).clip(0)
+            y = convolve(y, f"{name}.conv2", f"{name}.bn2", filters, 3)
+            if stride > 1:
+                x = convolve(x, f"{name}.downsample.0", f"{name}.downsample.1", filters, 1, 2)
+            x = (x + y).clip(0)
+        stages.append(x)
+
+    arrays = {name: np.ascontiguousarray(x, "float32") for name, x in stored.items()}
+    save_file(arrays, tmp_path / "model.safetensors")
+    scaling = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+    scaling |= {"input_size": [3, 224, 224], "interpolation": "bicubic"}
+    config = {"architecture": "resnet18", "num_classes": 1000, "pretrained_cfg": scaling}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    found = backbones.backbone(str(tmp_path))(image.astype("float32"))
+    for ours, expected in zip(found, stages[1:], strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-3 * expected.max())

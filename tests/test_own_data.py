@@ -12,8 +12,8 @@ from PIL import Image
 
 import fundus_tf
 from fundus_tf import FundusError
-from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.classes import find_classes
+from fundus_tf.datasets.catalogue import read_datasets
+from fundus_tf.datasets.classes import find_classes
 from fundus_tf.files import read_csv
 
 NAMES = ("=healthy", "Späte, schwere")
@@ -231,7 +231,7 @@ def test_archives_stay_in_their_folder_and_bombs_are_refused(drive, tmp_path, mo
     with zipfile.ZipFile(tmp_path / "outer.zip", "w") as archive:
         archive.write(inner, "../../inner.zip")
     assert len(read_datasets([tmp_path / "outer.zip"])) == 8
-    monkeypatch.setattr("fundus_tf.data.archives._ALWAYS_ALLOWED_BYTES", 0)
+    monkeypatch.setattr("fundus_tf.datasets.files.archives._ALWAYS_ALLOWED_BYTES", 0)
     with zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.jpg", bytes(10**6))
     (tmp_path / "cut.zip").write_bytes(inner.read_bytes()[:999])

@@ -11,10 +11,10 @@ from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
-from fundus_tf.data.finding import find_photographs
-from fundus_tf.data.masks import read_map, read_mask
-from fundus_tf.data.photographs import photograph_from_array, read_photograph
 from fundus_tf.errors import ImageError
+from fundus_tf.images.finding import find_photographs
+from fundus_tf.images.masks import read_map, read_mask
+from fundus_tf.images.photographs import photograph_from_array, read_photograph
 
 PIXELS, VESSELS, INSIDE = draw_fundus()
 

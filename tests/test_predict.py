@@ -11,10 +11,10 @@ from PIL import Image
 
 import fundus_tf
 from fundus_tf.assets import SAMPLE
-from fundus_tf.data.cache import read_frame
-from fundus_tf.data.framing import frame_photograph
-from fundus_tf.data.photographs import photograph_from_array
+from fundus_tf.datasets.cache import read_frame
 from fundus_tf.files import write_text
+from fundus_tf.images.framing import frame_photograph
+from fundus_tf.images.photographs import photograph_from_array
 from fundus_tf.inference.weights import locate
 
 PIXELS, VESSELS, _ = draw_fundus(50)

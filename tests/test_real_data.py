@@ -7,12 +7,12 @@ import pytest
 from drawings import dice
 
 import fundus_tf
-from fundus_tf.data.cache import read_frame
-from fundus_tf.data.catalogue import read_datasets
-from fundus_tf.data.masks import read_mask
-from fundus_tf.data.splits import labelled
-from fundus_tf.data.vessel_labels import read_truth
+from fundus_tf.datasets.cache import read_frame
+from fundus_tf.datasets.catalogue import read_datasets
+from fundus_tf.datasets.splits import labelled
+from fundus_tf.datasets.vessel_labels import read_truth
 from fundus_tf.evaluation import vessel_metrics
+from fundus_tf.images.masks import read_mask
 
 pytestmark = pytest.mark.real_data
 

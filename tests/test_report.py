@@ -67,7 +67,7 @@ def test_five_thousand_rows_sort_filter_and_page(browser, screener, tmp_path):
         )
         for n in range(5000)
     ]
-    write_report(tmp_path, rows, [], screener.panel, {})
+    write_report(tmp_path, rows, [], screener.models, {})
     browser.get((tmp_path / "index.html").as_uri())
     assert column(browser, 2) == [f"{n}.jpg" for n in range(4999, 4500, -5)]
     browser.find_element(By.CLASS_NAME, "next").click()

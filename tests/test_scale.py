@@ -12,6 +12,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fundus_tf
 from fundus_tf.files import read_csv
@@ -120,9 +121,7 @@ def test_kills_and_a_full_disk_change_nothing_in_the_end(deepdrid, tmp_path, mon
 
 
 def test_tensorboard_gets_the_history(run):
-    files = sorted(map(str, (run / "tensorboard").iterdir()))
-    events = [tf.compat.v1.Event.FromString(x.numpy()) for x in tf.data.TFRecordDataset(files)]
+    events = EventAccumulator(str(run / "tensorboard")).Reload().Tensors("validation/f1")
     for event, row in zip(events, read_csv(run / "history.csv"), strict=True):
-        values = {value.tag: value.simple_value for value in event.summary.value}
         assert event.step == int(row["step"])
-        assert values["validation/f1"] == pytest.approx(float(row["validation_f1"]))
+        assert tf.make_ndarray(event.tensor_proto) == pytest.approx(float(row["validation_f1"]))

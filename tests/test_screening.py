@@ -15,13 +15,13 @@ from test_photographs import save_dicom
 import fundus_tf
 from fundus_tf import FundusError
 from fundus_tf.assets import SAMPLE
-from fundus_tf.data.targets import CLASSES
+from fundus_tf.datasets.targets import CLASSES
 from fundus_tf.files import read_csv
 from fundus_tf.inference.weights import BUNDLED, locate, model_card
 from fundus_tf.screening.examination import Examination
 from fundus_tf.screening.findings import MEASURES, PRIORITIES
 from fundus_tf.screening.folder import screen_into
-from fundus_tf.screening.panel import Opinion
+from fundus_tf.screening.models import ClassOutput
 from fundus_tf.screening.screener import findings_of
 
 EYE = sample_photograph()
@@ -82,7 +82,7 @@ def test_the_command_gives_every_input_a_row_and_no_failure_a_grade(cli, clinic,
 
 def test_screening_agrees_with_each_bundled_name_alone(screener):
     (found,) = screener.screen(EYE)
-    alone = {role: screener.panel.predictors[role].predict(EYE)[0] for role in ("dr", "quality")}
+    alone = {role: screener.models.predictors[role].predict(EYE)[0] for role in ("dr", "quality")}
     assert found.p_good == pytest.approx(alone["quality"].probabilities["good"], abs=1e-4)
     assert found.p_referable == pytest.approx(alone["dr"].answer.values[2:].sum(), abs=1e-4)
     (disease,) = fundus_tf.load("disease").predict(EYE, explain=True)
@@ -90,7 +90,7 @@ def test_screening_agrees_with_each_bundled_name_alone(screener):
     assert disease.explanation.heat_map().shape == EYE.shape[:2]
 
 
-def test_the_gate_closes_as_a_photograph_gets_worse(screener):
+def test_quality_falls_as_a_photograph_gets_worse(screener):
     glare = lambda share: EYE + (255 - EYE) * share * (EYE.max(-1, keepdims=True) > 20)  # noqa: E731
     for series in (
         [cv2.GaussianBlur(EYE, (0, 0), sigma) for sigma in (0.3, 3, 10)],
@@ -130,10 +130,10 @@ def test_vessel_measures_hold_when_the_photograph_is_resized(screener):
 )
 def test_the_more_urgent_of_grade_and_disease_decides(grades, disease, priority):
     names = SimpleNamespace(classes=CLASSES["disease"], applied_threshold=0.25)
-    panel = SimpleNamespace(frame_size=0, description=lambda role: names)
+    models = SimpleNamespace(frame_size=0, description=lambda role: names)
     diseases = tf.one_hot(names.classes.index(disease), 5)
-    opinions = {"dr": Opinion(tf.constant(grades), None), "disease": Opinion(diseases, None)}
-    assert PRIORITIES[max(map(int, Examination(panel).levels(opinions)))] == priority
+    outputs = {"dr": ClassOutput(tf.constant(grades), None), "disease": ClassOutput(diseases, None)}
+    assert PRIORITIES[max(map(int, Examination(models).levels(outputs)))] == priority
 
 
 def test_a_table_cut_short_resumes_where_it_stopped(screener, examined, clinic, tmp_path):
@@ -199,7 +199,9 @@ def test_a_table_saved_again_resumes_and_one_that_lost_a_row_does_not(screener, 
         screen_into(screener, [clinic / "b.png"], tmp_path, None)
 
 
-def test_a_namesake_from_another_working_folder_takes_no_ones_row(screener, tmp_path, monkeypatch):
+def test_a_file_of_one_name_from_another_working_folder_takes_no_ones_row(
+    screener, tmp_path, monkeypatch
+):
     for day, pixels in (("monday", BLURRED), ("tuesday", EYE)):
         monkeypatch.chdir(save(tmp_path / day / "1.png", pixels).parent)
         screen_into(screener, [Path()], tmp_path / "out", None)

@@ -11,9 +11,9 @@ from drawings import draw_graded, save
 
 import fundus_tf
 from fundus_tf import FundusError
-from fundus_tf.data.audit import Audit
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.splits import SplitRule
+from fundus_tf.datasets.audit import Audit
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule
 from fundus_tf.files import read_csv
 from fundus_tf.training.splitting import new_split
 

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 
-from fundus_tf.data.pipeline import batch_indices
+from fundus_tf.datasets.pipeline import batch_indices
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import Settings
 from fundus_tf.training.trainer import fit

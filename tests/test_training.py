@@ -183,16 +183,20 @@ def test_settings_parse_from_text():
     settings = find_recipe("rcar-drive").settings("quick", changes)
     assert (settings.widths, settings.batch_norm, settings.stride) == ((8, 16), False, None)
     assert settings.dice == 0.1
+    for classes in ("0, b", '["0", "b"]', [0, "b"]):
+        changes = {"classes": classes, "init": Path("a"), "ablation": "M1", "enhancement": "none"}
+        settings = find_recipe("ammf-idrid").settings("quick", changes)
+        assert [getattr(settings, name) for name in changes] == [("0", "b"), "a", "m1", "none"]
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"step": "5"}, "Did you mean steps"),
-        ({"steps": "1.5"}, "a whole number"),
+        ({"steps": "1.5"}, "steps=1.5: .* integer"),
         ({"steps": "0"}, "above 0"),
-        ({"learning_rate": "nan"}, "a number"),
-        ({"network": "vgg"}, "one of rcar-unet"),
+        ({"learning_rate": "nan"}, "finite number"),
+        ({"network": "vgg"}, "should be 'rcar-unet'"),
         ({"patch_size": "33"}, "a multiple of 2"),
         ({"zoom": "0.5"}, "`zoom` must be at least 1"),
     ],

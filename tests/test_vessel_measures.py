@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 from skimage import morphology
 
-from fundus_tf.screening.centre_lines import thin
-from fundus_tf.screening.vessel_measures import vessel_measures
+from fundus_tf.measures.centre_lines import thin
+from fundus_tf.measures.vessels import vessel_measures
 
 SIZE = 576
 DIAMETER = SIZE / 1.01

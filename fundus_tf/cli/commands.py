@@ -17,8 +17,8 @@ from fundus_tf.cli.options import (
     WEIGHTS_HELP,
     data_option,
     once,
-    panel_options,
     relabel_option,
+    screening_options,
     stride_option,
 )
 
@@ -207,7 +207,7 @@ def predict(
 @once(
     "--patients", type=PATH, metavar="TABLE", help="With the columns image, patient and maybe eye."
 )
-@panel_options
+@screening_options
 def screen(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Quality, retinopathy grade, disease and vessel measures, with a report.
 
@@ -253,21 +253,21 @@ def screen(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
 @click.option(
     "--int8", is_flag=True, help="Quantise a LiteRT model, and measure the loss on --data."
 )
-@panel_options
+@screening_options
 def export(
     weights: tuple[str, ...],
     out: Path,
     format: str,
     data: tuple[Path, ...],
     int8: bool,
-    **panel: Any,
+    **own_weights: Any,
 ) -> None:
     """Write a model for TF Serving, or for devices, and check it."""
     from fundus_tf.serving.publishing import by_name
     from fundus_tf.serving.repository import serving_commands
 
     chosen: Any = by_name(weights)
-    if own := _given(panel):
+    if own := _given(own_weights):
         if chosen != "screen":
             raise click.UsageError(f"--{next(iter(own))} goes with --weights screen alone.")
         chosen = fundus_tf.screener(**own)

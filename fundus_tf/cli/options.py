@@ -56,7 +56,7 @@ stride_option = click.option(
 )
 
 
-def panel_options(command: Any) -> Any:
+def screening_options(command: Any) -> Any:
     for role in ("vessels", "disease", "dr", "quality"):
         help_text = f"Weights to screen with in place of the bundled `{role}`."
         command = once(f"--{role}", metavar="W", help=help_text)(command)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fundus_tf.data.classes import positive_class
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.targets import CLASSES, LOWEST_POSITIVE_GRADE, REFERABLE_GRADE
+from fundus_tf.datasets.classes import positive_class
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.targets import CLASSES, LOWEST_POSITIVE_GRADE, REFERABLE_GRADE
 from fundus_tf.evaluation.scores import Scores
 from fundus_tf.inference.classes import Classes
 
@@ -24,9 +24,11 @@ def _sum_by(weights: np.ndarray, cells: np.ndarray, count: int, values: Any = 1.
     return (csr_array(entries, shape=(count, len(cells))) @ weights.T).T
 
 
-def confusion(weights: np.ndarray, truth: np.ndarray, said: np.ndarray, count: int) -> np.ndarray:
+def confusion(
+    weights: np.ndarray, truth: np.ndarray, predicted: np.ndarray, count: int
+) -> np.ndarray:
     """(rows of weights, true class, predicted class)."""
-    return _sum_by(weights, truth * count + said, count**2).reshape(-1, count, count)
+    return _sum_by(weights, truth * count + predicted, count**2).reshape(-1, count, count)
 
 
 def roc_curve(weights: np.ndarray, positive: np.ndarray, score: np.ndarray) -> np.ndarray:
@@ -59,8 +61,10 @@ def confidence_bins(confidence: np.ndarray) -> np.ndarray:
     return np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
 
 
-def calibration_error(weights: np.ndarray, correct: np.ndarray, sure: np.ndarray) -> np.ndarray:
-    gaps = _sum_by(weights, confidence_bins(sure), CALIBRATION_BINS, correct - sure)
+def calibration_error(
+    weights: np.ndarray, correct: np.ndarray, confidence: np.ndarray
+) -> np.ndarray:
+    gaps = _sum_by(weights, confidence_bins(confidence), CALIBRATION_BINS, correct - confidence)
     return np.abs(gaps).sum(axis=1) / weights.sum(axis=1)
 
 
@@ -151,14 +155,14 @@ class ClassScores(Scores):
     @np.errstate(invalid="ignore", divide="ignore")
     def _figures(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         matrix, p = self.confusion(weights), self.probabilities
-        right, true, said = np.diagonal(matrix, 0, 1, 2), matrix.sum(2), matrix.sum(1)
+        right, true, predicted = np.diagonal(matrix, 0, 1, 2), matrix.sum(2), matrix.sum(1)
         total = true.sum(1, keepdims=True)
         areas = [roc_auc(weights, self.labels == c, p[:, c]) for c in range(len(self.classes))]
         each = {
             "sensitivity": right / true,
-            "specificity": 1 - (said - right) / (total - true),
-            "precision": right / said,
-            "f1": np.where(true > 0, 2 * right / (true + said), np.nan),
+            "specificity": 1 - (predicted - right) / (total - true),
+            "precision": right / predicted,
+            "f1": np.where(true > 0, 2 * right / (true + predicted), np.nan),
             "roc_auc": np.stack(areas, axis=1),
         }
         accuracy = right.sum(1) / total[:, 0]
@@ -226,10 +230,11 @@ class ClassScores(Scores):
 
     def _ece_if_calibrated(self) -> float:
         """The mean `ece` on this many images, if each answer were right as often as it says."""
-        sure, random = self.probabilities.max(1), np.random.default_rng(0)
-        once = np.ones((1, len(sure)))
+        confidence, random = self.probabilities.max(1), np.random.default_rng(0)
+        once = np.ones((1, len(confidence)))
         errors = [
-            calibration_error(once, random.random(len(sure)) < sure, sure) for _ in range(200)
+            calibration_error(once, random.random(len(confidence)) < confidence, confidence)
+            for _ in range(200)
         ]
         return float(np.mean(errors))
 

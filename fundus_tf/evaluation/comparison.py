@@ -13,9 +13,7 @@ from fundus_tf.evaluation.intervals import bootstrap_weights, with_intervals
 from fundus_tf.evaluation.report import LATENCY, PLOTS, read_evaluation
 from fundus_tf.evaluation.scores import Scores
 from fundus_tf.evaluation.tables import figure_text, markdown_table
-from fundus_tf.files import write_csv, write_text
-
-_FILES = {"comparison.csv", "comparison.md", *PLOTS}
+from fundus_tf.files import NEVER, require_replaceable, write_csv, write_text
 
 
 @dataclass(frozen=True)
@@ -103,9 +101,10 @@ def comparison_text(compared: Sequence[Compared]) -> str:
 def write_comparison(compared: Sequence[Compared], out: Path) -> None:
     from fundus_tf.evaluation.plots import plot_scores  # Slow to import.
 
-    present = {path.name for path in out.glob("*")} & _FILES
-    if present and not {"comparison.csv", "comparison.md"} <= present:
-        raise FundusError(f"{out} has another {', '.join(sorted(present))}. Choose another --out.")
+    require_replaceable(out / "comparison.csv", "run,parameters,")
+    require_replaceable(out / "comparison.md", r"\d+ images, with 95%")
+    for name in () if (out / "comparison.csv").exists() else PLOTS:
+        require_replaceable(out / name, NEVER)
     rows = []
     for run in compared:
         row: dict[str, Any] = {"run": run.name, "parameters": run.parameters}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fundus_tf.data.cache import read_frame
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.vessel_labels import framed_label
+from fundus_tf.datasets.cache import read_frame
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.vessel_labels import framed_label
 from fundus_tf.files import written_aside
 
 _TILE, _ACROSS, _LINE = 160, 8, 20

@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from fundus_tf import runtime
-from fundus_tf.data.audit import Audit, shortcuts
-from fundus_tf.data.cache import private_cache, read_frame
-from fundus_tf.data.catalogue import Relabel, list_data, recognise
-from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
-from fundus_tf.data.digests import file_digest, shuffled_place
-from fundus_tf.data.namesakes import folded
-from fundus_tf.data.own_sets import OWN_LAYOUT
-from fundus_tf.data.targets import LOWEST_POSITIVE_GRADE
+from fundus_tf.datasets.audit import Audit, shortcuts
+from fundus_tf.datasets.cache import read_frame
+from fundus_tf.datasets.catalogue import Relabel, list_data, recognise
+from fundus_tf.datasets.files.names import folded
+from fundus_tf.datasets.own_sets import OWN_LAYOUT
+from fundus_tf.datasets.sample import OWN, UNSPLIT, Sample, unused_pictures
+from fundus_tf.datasets.targets import LOWEST_POSITIVE_GRADE
+from fundus_tf.digests import file_digest, shuffled_place
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.contact_sheet import Strip, write_contact_sheet
 from fundus_tf.evaluation.tables import markdown_table
+from fundus_tf.files import private_cache
 
 _FRAME_SIZE = 256
 _SHOWN = 10
@@ -44,7 +45,7 @@ def check(data: Path, out: Path | None, relabel: Relabel = None) -> Findings:
         "counts": {target: _counts(samples, target) for target in targets},
         "unreadable": list(audit.unreadable.values()),
         "missing": listing.missing,
-        "unlabelled": [str(path) for path in listing.unused(samples if labelled else [])],
+        "unlabelled": [str(path) for path in unused_pictures(listing, samples if labelled else [])],
         "patients_in_several_splits": _straddling(samples),
         "duplicates": [_duplicate(samples[a], samples[b]) for a, b in audit.pairs],
         "shortcuts": [found for t in targets for found in shortcuts(samples, audit, t)],

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from fundus_tf import runtime
-from fundus_tf.data.audit import Audit
-from fundus_tf.data.cache import FrameReader, read_frame
-from fundus_tf.data.catalogue import Relabel, read_datasets
-from fundus_tf.data.classes import require_plain_grades, spelled_as
-from fundus_tf.data.datasets import OWN, UNSPLIT, Sample
-from fundus_tf.data.provenance import Use, uses
-from fundus_tf.data.splits import labelled
-from fundus_tf.data.targets import CLASSES, LOWEST_POSITIVE_GRADE, VESSELS
+from fundus_tf.datasets.audit import Audit
+from fundus_tf.datasets.cache import FrameReader, read_frame
+from fundus_tf.datasets.catalogue import Relabel, read_datasets
+from fundus_tf.datasets.classes import require_plain_grades, spelled_as
+from fundus_tf.datasets.provenance import Use, uses
+from fundus_tf.datasets.sample import OWN, UNSPLIT, Sample
+from fundus_tf.datasets.splits import labelled
+from fundus_tf.datasets.targets import CLASSES, LOWEST_POSITIVE_GRADE, VESSELS
 from fundus_tf.errors import FundusError, UnusableFile
 from fundus_tf.evaluation.class_metrics import score_answer
 from fundus_tf.evaluation.report import LATENCY, Report, make_report, replacing

@@ -7,24 +7,24 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from fundus_tf.data import columns
-from fundus_tf.data.cache import read_frame
-from fundus_tf.data.catalogue import Relabel, list_data, meanings_of, read_datasets, recognise
-from fundus_tf.data.classes import find_classes, require_plain_grades, spelled_as
-from fundus_tf.data.datasets import Sample, naming
-from fundus_tf.data.finding import bare_stem
-from fundus_tf.data.listing import Listing
-from fundus_tf.data.masks import read_map
-from fundus_tf.data.namesakes import Namesakes, folded
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.tables import Row, column_key
-from fundus_tf.data.targets import CLASSES, VESSELS
+from fundus_tf.datasets.cache import read_frame
+from fundus_tf.datasets.catalogue import Relabel, list_data, meanings_of, read_datasets, recognise
+from fundus_tf.datasets.classes import find_classes, require_plain_grades, spelled_as
+from fundus_tf.datasets.files import columns
+from fundus_tf.datasets.files.listing import Listing
+from fundus_tf.datasets.files.names import NameIndex, folded
+from fundus_tf.datasets.files.tables import Row, column_key
+from fundus_tf.datasets.sample import Sample, naming
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.targets import CLASSES, VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.class_metrics import score_answer
 from fundus_tf.evaluation.evaluator import choose_split, read_for, report_on
 from fundus_tf.evaluation.report import Report, replacing
 from fundus_tf.evaluation.scores import Scores
 from fundus_tf.evaluation.vessel_scoring import score_vessels
+from fundus_tf.images.finding import bare_stem
+from fundus_tf.images.masks import read_map
 from fundus_tf.inference.classes import Classes
 from fundus_tf.progress import notice
 
@@ -33,20 +33,20 @@ _MAP_ENDING = r"[ _.-](vessels?|probability|prob|mask|pred(iction)?|seg(mentatio
 
 
 class _Answers(Generic[Answer]):
-    """Finds a photograph's answer by its stem, and among namesakes by its folders."""
+    """Finds a photograph's answer by its stem, and among files of one name by its folders."""
 
     def __init__(self, named: Sequence[tuple[PurePath, Answer]], samples: Sequence[Sample]) -> None:
         self.by_name: dict[PurePath, Answer] = {}
         for path, answer in named:
             if self.by_name.setdefault(path, answer) != answer:
                 raise FundusError(f"There are two predictions for {path.as_posix()}.")
-        self.names = Namesakes(self.by_name)
+        self.names = NameIndex(self.by_name)
         self.samples = {sample.image.absolute(): sample for sample in samples}
-        self.images = Namesakes(self.samples)
+        self.images = NameIndex(self.samples)
 
     def of(self, sample: Sample) -> Answer | None:
         image = sample.image.absolute()
-        # A prediction that fits a namesake better is that one's.
+        # A prediction that fits another file of this name better is that one's.
         found = [name for name in self.names.like(image) if image in self.images.like(name)]
         if len(found) > 1:
             one, other = (path.as_posix() for path in found[:2])
@@ -140,9 +140,11 @@ def _classes(
     relabel: Relabel,
 ) -> Report:
     rows = [row for row in rows if row["status"] in ("", "ok")]
-    task, said = _asked_target(rows, targets), _labels_said(rows)
+    task, predicted = _asked_target(rows, targets), _predicted_labels(rows)
     # Answers of 0 and 1 alone are more likely the data's own two classes.
-    gives_grades = task == "dr" and (said - {"0", "1"} or any("p_4" in row for row in rows[:1]))
+    gives_grades = task == "dr" and (
+        predicted - {"0", "1"} or any("p_4" in row for row in rows[:1])
+    )
     # Any other answers are in the data's own words, so they stand for the same.
     meanings = {} if gives_grades else meanings_of(relabel)
     if gives_grades:
@@ -150,7 +152,7 @@ def _classes(
         target, samples = read_for(task, classes, data, relabel)
     else:
         target, samples = task, read_datasets(data, (), task, relabel=relabel)
-        classes = find_classes(samples, task, {meanings.get(folded(x), x) for x in said})
+        classes = find_classes(samples, task, {meanings.get(folded(x), x) for x in predicted})
         samples = spelled_as(classes, samples, target)
     if classes == CLASSES["dr"] and not relabel:
         require_plain_grades(samples, target)
@@ -183,16 +185,16 @@ def _answer_column(row: Row) -> str:
     return next((column for column in (*predicted, *columns.LABEL) if column in row), "label")
 
 
-def _labels_said(rows: Sequence[Row]) -> set[str]:
+def _predicted_labels(rows: Sequence[Row]) -> set[str]:
     return {row[_answer_column(row)] for row in rows} - {""}
 
 
 def _asked_target(rows: Sequence[Row], targets: Sequence[str]) -> str:
     """Of the questions that the data have labels for, the one that the table answers."""
-    said = set(map(folded, _labels_said(rows)))
+    predicted = set(map(folded, _predicted_labels(rows)))
     for target in (t for t in (*targets, *CLASSES) if t in CLASSES):
         has_columns = all(f"p_{name}" in row for row in rows[:1] for name in CLASSES[target])
-        if has_columns or (said and said <= set(CLASSES[target])):
+        if has_columns or (predicted and predicted <= set(CLASSES[target])):
             return target
     return next((target for target in targets if target in CLASSES), "disease")
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from fundus_tf.data.targets import REFERABLE_GRADE
+from fundus_tf.datasets.targets import REFERABLE_GRADE
 from fundus_tf.evaluation.class_metrics import ClassScores, confidence_bins, roc_curve
 from fundus_tf.evaluation.vessel_metrics import VesselScores, areas, curves
 from fundus_tf.files import written_aside
@@ -80,12 +80,15 @@ def _plot_reliability(models: Mapping[str, ClassScores], path: Path) -> None:
     with _axes(path) as axes:
         axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
         for name, scores in models.items():
-            sure, right = (
+            confidence, right = (
                 scores.probabilities.max(1),
                 scores.probabilities.argmax(1) == scores.labels,
             )
-            bins = [confidence_bins(sure) == index for index in np.unique(confidence_bins(sure))]
-            x, y = ([values[chosen].mean() for chosen in bins] for values in (sure, right))
+            bins = [
+                confidence_bins(confidence) == index
+                for index in np.unique(confidence_bins(confidence))
+            ]
+            x, y = ([values[chosen].mean() for chosen in bins] for values in (confidence, right))
             axes.plot(x, y, linewidth=1.2, label=name)
             axes.scatter(x, y, [8 + 500 * chosen.mean() for chosen in bins], alpha=0.6)
         axes.set(xlabel="Probability of the label", ylabel="Share of labels that are right")
@@ -98,9 +101,9 @@ def _plot_confusion(scores: ClassScores, path: Path) -> None:
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     with _axes(path) as axes:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        for (true, said), count in np.ndenumerate(counts if len(counts) <= 20 else []):
-            colour = "white" if shares[true, said] > 0.5 else "black"
-            axes.text(said, true, f"{count:.0f}", ha="center", va="center", color=colour)
+        for (true, predicted), count in np.ndenumerate(counts if len(counts) <= 20 else []):
+            colour = "white" if shares[true, predicted] > 0.5 else "black"
+            axes.text(predicted, true, f"{count:.0f}", ha="center", va="center", color=colour)
         axes.set_xticks(range(len(counts)), scores.classes, rotation=90 * (len(counts) > 6))
         axes.set_yticks(range(len(counts)), scores.classes)
         axes.set(xlabel="Predicted", ylabel="True (shaded by share of the row)")

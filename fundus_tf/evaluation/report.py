@@ -15,7 +15,14 @@ from fundus_tf.evaluation.intervals import bootstrap_weights, with_intervals
 from fundus_tf.evaluation.scores import Scores
 from fundus_tf.evaluation.vessel_metrics import VesselScores
 from fundus_tf.evaluation.vessel_scoring import error_overlay_path
-from fundus_tf.files import write_csv, write_json, written_aside
+from fundus_tf.files import (
+    NEVER,
+    is_ours,
+    require_replaceable,
+    write_csv,
+    write_json,
+    written_aside,
+)
 
 Report = dict[str, Any]
 LATENCY = "latency.json"
@@ -94,10 +101,9 @@ def _replaceable_files(out: Path) -> list[Path]:
     present = [out / name for name in _FILES if (out / name).exists()]
     if not present:
         return []
-    try:
-        _, earlier = read_evaluation(out)
-    except FundusError:
-        raise FundusError(f"{out} has another {present[0].name}. Choose another --out.") from None
+    if not is_ours(out / "metrics.json", r'\{\s*"n": \d+,\s*"datasets"'):
+        require_replaceable(present[0], NEVER)
+    _, earlier = read_evaluation(out)
     images = zip(earlier.datasets, earlier.names, strict=True)
     overlays = [error_overlay_path(out, *image) for image in images]
     return present + [path for path in overlays if path.exists()]

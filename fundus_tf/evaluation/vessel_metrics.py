@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from skimage.morphology import skeletonize
 
-from fundus_tf.data.vessel_labels import Truth
+from fundus_tf.datasets.vessel_labels import Truth
 from fundus_tf.evaluation.scores import Scores
 from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
 

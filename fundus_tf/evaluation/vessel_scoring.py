@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.field import FieldOfView
-from fundus_tf.data.photographs import read_photograph
-from fundus_tf.data.vessel_labels import Truth, read_truth
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.vessel_labels import Truth, read_truth
 from fundus_tf.evaluation.vessel_metrics import VesselScores, score_image
 from fundus_tf.files import written_aside
+from fundus_tf.images.field import FieldOfView
+from fundus_tf.images.photographs import read_photograph
 
 # Okabe and Ito's sky blue and vermilion stay apart for colour-blind readers.
 _FALSE, _MISSED, _FOUND = (86, 180, 233), (213, 94, 0), (255, 255, 255)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fundus_tf.data.targets import CLASSES, REFERABLE_GRADE
+from fundus_tf.datasets.targets import CLASSES, REFERABLE_GRADE
 from fundus_tf.inference.explanation import Explanation
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fundus_tf.data.field import FieldOfView
+from fundus_tf.images.field import FieldOfView
 from fundus_tf.inference.vessels import at_overlay_size
 
 _BOX_COLOUR = (0, 255, 200)

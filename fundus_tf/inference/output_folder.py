@@ -1,17 +1,15 @@
 """Writes `predict`'s folder: `predictions.csv`, and each photograph's pictures."""
 
-import csv
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from fundus_tf.data.finding import find_photographs
-from fundus_tf.data.photographs import Photograph
-from fundus_tf.data.targets import CLASSES
-from fundus_tf.errors import FundusError
-from fundus_tf.files import path_cell, write_csv
+from fundus_tf.datasets.targets import CLASSES
+from fundus_tf.files import path_cell, require_replaceable, write_csv
+from fundus_tf.images.finding import find_photographs
+from fundus_tf.images.photographs import Photograph
 from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.pictures import write_picture
 from fundus_tf.inference.predictor import Examined, Prediction
@@ -21,6 +19,8 @@ from fundus_tf.threads import map_ahead
 
 TABLE = "predictions.csv"
 _COLUMNS = ["image", "status", "detail"]
+_ANSWER = "|".join(["label", "refer", "boxes", *ENDINGS, r'p_[^,\n]*|"p_(?:[^"]|"")*"'])
+_HEADER = rf"{','.join(_COLUMNS)}(,({_ANSWER}))*(\n|$)"
 Row = dict[str, str]
 
 
@@ -29,7 +29,7 @@ def answer_columns(classes: Sequence[str] | None, probability: bool) -> list[str
     if classes:
         referral = ["p_referable", "refer"] if tuple(classes) == CLASSES["dr"] else []
         return ["label", *(f"p_{name}" for name in classes), *referral]
-    return ["mask", "overlay", "probability"][: 2 + probability]
+    return ["mask", "overlay", "probability"] if probability else ["mask", "overlay"]
 
 
 def write_predictions(
@@ -45,7 +45,7 @@ def write_predictions(
         columns: Those that the table has even if no photograph gets an answer.
     """
     out.mkdir(parents=True, exist_ok=True)
-    _check_replaceable(out / TABLE)
+    require_replaceable(out / TABLE, _HEADER)
     names = ResultNames(out)
     own = names.files()
     images = [
@@ -102,12 +102,3 @@ def _pictures(
             yield "probability", cv2.convertScaleAbs(result.answer.probability(), alpha=255)
     elif result.explanation:
         yield from result.explanation.pictures(photograph.pixels).items()
-
-
-def _check_replaceable(table: Path) -> None:
-    if table.exists():
-        with table.open(encoding="utf-8-sig", errors="replace") as file:
-            header = next(csv.reader([file.readline(100_000)]))
-        others = {name for name in header[3:] if not name.startswith("p_")}
-        if header[:3] != _COLUMNS or not others <= {"label", "refer", "boxes", *ENDINGS}:
-            raise FundusError(f"{table} was edited or is not ours. Choose another --out.")

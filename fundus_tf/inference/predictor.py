@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from fundus_tf.data.field import Frame
-from fundus_tf.data.finding import find_photographs
-from fundus_tf.data.photographs import (
+from fundus_tf.description import Description
+from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.images.field import Frame
+from fundus_tf.images.finding import find_photographs
+from fundus_tf.images.photographs import (
     Photograph,
     image_array,
     photograph_of,
 )
-from fundus_tf.data.refusals import NEEDS_COLOUR
-from fundus_tf.description import Description
-from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.images.refusals import NEEDS_COLOUR
 from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.explanation import Explanation
 from fundus_tf.inference.vessels import VesselAnswer, Vessels
@@ -138,7 +138,7 @@ class Predictor:
 
     def examine(self, source: Path | np.ndarray, explain: bool = False) -> Examined:
         """One input's result, and its pixels as they were decoded."""
-        from fundus_tf.data.framing import frame_photograph  # Needs TensorFlow.
+        from fundus_tf.images.framing import frame_photograph  # Needs TensorFlow.
 
         size = self.description.frame_size
         path = source if isinstance(source, Path) else None

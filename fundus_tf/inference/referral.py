@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from fundus_tf.data.targets import REFERABLE_GRADE
+from fundus_tf.datasets.targets import REFERABLE_GRADE
 from fundus_tf.description import Description
 
 

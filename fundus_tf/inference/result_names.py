@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from fundus_tf.data.finding import bare_stem
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json
+from fundus_tf.images.finding import bare_stem
 
 # Not `_mask`, which is what DRIVE and HRF call their field-of-view masks.
 ENDINGS = {

@@ -6,7 +6,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from fundus_tf.data.field import FieldOfView
+from fundus_tf.images.field import FieldOfView
 
 OVERLAY_SIDE = 1600
 _TINTED = (np.arange(256)[:, None, None] // 4 + np.array((0, 255, 200)) * 3 // 4).astype("uint8")

@@ -88,10 +88,10 @@ class Clahe(Configured):
         clipped = ops.minimum(counts, max(int(self.clip_limit * area / LEVELS), 1))
         excess = area - ops.sum(clipped, axis=1, keepdims=True)
         # What does not divide evenly goes, one count each, to evenly spaced bins.
-        rest = excess % LEVELS
-        spacing = LEVELS // ops.maximum(rest, 1)
+        remainder = excess % LEVELS
+        spacing = LEVELS // ops.maximum(remainder, 1)
         level = ops.arange(LEVELS, dtype="int32")
-        extra = ops.logical_and(level % spacing == 0, level // spacing < rest)
+        extra = ops.logical_and(level % spacing == 0, level // spacing < remainder)
         cumulative = ops.cumsum(clipped + excess // LEVELS + ops.cast(extra, "int32"), axis=1)
         return ops.reshape(ops.round(ops.cast(cumulative, "float32") * (255.0 / area)), (-1,))
 

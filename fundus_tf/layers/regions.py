@@ -168,7 +168,7 @@ class ByImage(Configured):
 
 @serializable
 class RankingLoss(Configured):
-    """Of `[scores, crop_logits, targets]`: a crop that is surer of the truth must score higher.
+    """Of `[scores, crop_logits, targets]`: a crop that predicts the truth better must score higher.
 
     Each such pair adds a hinge with this `margin`. The scores are passed on.
     """
@@ -183,8 +183,8 @@ class RankingLoss(Configured):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         scores, logits, targets = inputs
-        sure = ops.stop_gradient(ops.sum(ops.softmax(logits) * targets[:, None], axis=-1))
-        surer = ops.cast(sure[:, :, None] < sure[:, None, :], "float32")
+        confidence = ops.stop_gradient(ops.sum(ops.softmax(logits) * targets[:, None], axis=-1))
+        is_more_confident = ops.cast(confidence[:, :, None] < confidence[:, None, :], "float32")
         hinges = ops.relu(self.margin - (scores[:, None, :] - scores[:, :, None]))
-        self.add_loss(ops.mean(ops.sum(hinges * surer, axis=(1, 2))))
+        self.add_loss(ops.mean(ops.sum(hinges * is_more_confident, axis=(1, 2))))
         return scores

@@ -1,5 +1,6 @@
 """Small pieces that several networks share."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -17,3 +18,11 @@ def conv_norm(
 ) -> Tensor:
     x = keras.layers.Conv2D(filters, size, stride, "same", use_bias=False)(x)
     return keras.layers.Activation(activation)(batch_norm()(x))
+
+
+def all_layers(model: keras.Model) -> Iterator[keras.Layer]:
+    """With those of the models inside it."""
+    for layer in model.layers:
+        yield layer
+        if isinstance(layer, keras.Model):
+            yield from all_layers(layer)

@@ -8,6 +8,7 @@ from keras.layers import BatchNormalization, Conv2D, DepthwiseConv2D, ZeroPaddin
 
 from fundus_tf.layers import FoldedConvolution
 from fundus_tf.layers.base import Tensor
+from fundus_tf.models.blocks import all_layers
 
 
 def fold_batch_norm(model: keras.Model) -> keras.Model:
@@ -35,7 +36,7 @@ def fold_batch_norm(model: keras.Model) -> keras.Model:
         return inputs[0] if replaced[id(step)] is None else replaced[id(step)](*inputs)
 
     folded = keras.models.clone_model(model, clone_function=lambda step: step, call_function=call)
-    for layer in folded._flatten_layers():
+    for layer in all_layers(folded):
         if isinstance(layer, BatchNormalization):
             layer.trainable = False
     return folded

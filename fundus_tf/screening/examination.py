@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from fundus_tf.data import framing
-from fundus_tf.data.refusals import NOT_FUNDUS
-from fundus_tf.data.targets import IS_FUNDUS, VESSELS
+from fundus_tf.datasets.targets import IS_FUNDUS, VESSELS
+from fundus_tf.images import framing
+from fundus_tf.images.refusals import NOT_FUNDUS
 from fundus_tf.inference.referral import referral
+from fundus_tf.measures.vessels import vessel_measures
 from fundus_tf.screening.findings import MEASURES, PRIORITIES
-from fundus_tf.screening.panel import Opinion, Panel
-from fundus_tf.screening.vessel_measures import vessel_measures
+from fundus_tf.screening.models import ClassOutput, ScreeningModels
 
 Row = dict[str, tf.Tensor]
 Text: TypeAlias = str | tf.Tensor
@@ -39,13 +39,15 @@ class Examination:
 
     draws_heat = False
 
-    def __init__(self, panel: Panel) -> None:
-        self.panel, self.frame_size = panel, panel.frame_size
+    def __init__(self, models: ScreeningModels) -> None:
+        self.models, self.frame_size = models, models.frame_size
 
     def refusal(self, status: Text, detail: Text = "") -> Row:
         return blank_row(status, detail)
 
-    def of_fundus(self, frame_of: Callable[[int], tf.Tensor], opinions: dict[str, Opinion]) -> Row:
+    def of_fundus(
+        self, frame_of: Callable[[int], tf.Tensor], outputs: dict[str, ClassOutput]
+    ) -> Row:
         """Further outputs for anything with a field of view."""
         return {}
 
@@ -61,22 +63,22 @@ class Examination:
     def _of_field(self, pixels: tf.Tensor, place: Place) -> Row:
         crop = partial(framing.crop, pixels, *place)
         frame_of, roles = cache(crop), (IS_FUNDUS, "quality", "dr", "disease")
-        opinions = self.panel.opinions(roles, frame_of, self.draws_heat)
-        p_fundus, p_good = (opinions[role].probabilities[0] for role in roles[:2])
-        is_grey = framing.is_grey(frame_of(self.panel.description("dr").frame_size))
-        lacks_colour = is_grey & any(self.panel.description(r).needs_colour for r in roles)
+        outputs = self.models.classify(roles, frame_of, self.draws_heat)
+        p_fundus, p_good = (outputs[role].probabilities[0] for role in roles[:2])
+        is_grey = framing.is_grey(frame_of(self.models.description("dr").frame_size))
+        lacks_colour = is_grey & any(self.models.description(r).needs_colour for r in roles)
         # The network knows only colour photographs, so to it a red-free one is no fundus.
         is_other = (p_fundus < 0.5) & ~is_grey
-        shown = self.of_fundus(frame_of, opinions)
+        shown = self.of_fundus(frame_of, outputs)
         judged = shown | {"p_good": tf.where(lacks_colour, -1.0, p_good)}
 
         def read() -> Row:
-            vessels = self.panel.predictors[VESSELS]
+            vessels = self.models.predictors[VESSELS]
             frame = crop(vessels.description.frame_size)
             p = vessels.forward(frame[None])[0, ..., 0]
             measures = vessel_measures(p > vessels.description.threshold, frame[..., 0] > 0)
             row = self.refusal("ok") | judged | measures | self.of_vessels(p, place)
-            return row | self._verdict(opinions)
+            return row | self._verdict(outputs)
 
         def refuse() -> Row:
             detail = tf.where(lacks_colour, _GREY, _UNREADABLE)
@@ -85,24 +87,24 @@ class Examination:
 
         return tf.cond((p_good >= 0.5) & ~is_other & ~lacks_colour, read, refuse)
 
-    def levels(self, opinions: dict[str, Opinion]) -> tuple[tf.Tensor, tf.Tensor]:
+    def levels(self, outputs: dict[str, ClassOutput]) -> tuple[tf.Tensor, tf.Tensor]:
         """How urgent the grade is, and how urgent the disease: places in `PRIORITIES`."""
-        grades, diseases = opinions["dr"].probabilities, opinions["disease"].probabilities
+        grades, diseases = outputs["dr"].probabilities, outputs["disease"].probabilities
         by_label = tf.gather([_NONE_FOUND, _MILD, _REFER, _URGENT, _URGENT], tf.argmax(grades))
-        by_chance = tf.where(referral(grades, self.panel.description("dr"))[1], _REFER, 0)
+        by_chance = tf.where(referral(grades, self.models.description("dr"))[1], _REFER, 0)
         # Retinopathy of any grade is the disease `dr`. Whether it is referable is for the grader.
-        _, *ill = self.panel.description("disease").classes
+        _, *ill = self.models.description("disease").classes
         by_disease = [_NONE_FOUND, *(_MILD if name.lower() == "dr" else _REFER for name in ill)]
         return tf.maximum(by_label, by_chance), tf.gather(by_disease, tf.argmax(diseases))
 
-    def _verdict(self, opinions: dict[str, Opinion]) -> Row:
-        grades, diseases = opinions["dr"].probabilities, opinions["disease"].probabilities
+    def _verdict(self, outputs: dict[str, ClassOutput]) -> Row:
+        grades, diseases = outputs["dr"].probabilities, outputs["disease"].probabilities
         return {
             "dr_grade": tf.argmax(grades, output_type=tf.int32),
-            "p_referable": referral(grades, self.panel.description("dr"))[0],
-            "disease": tf.gather(self.panel.description("disease").classes, tf.argmax(diseases)),
+            "p_referable": referral(grades, self.models.description("dr"))[0],
+            "disease": tf.gather(self.models.description("disease").classes, tf.argmax(diseases)),
             "p_any_disease": tf.reduce_sum(diseases[1:]),
-            "priority": tf.gather(PRIORITIES, tf.maximum(*self.levels(opinions))),
+            "priority": tf.gather(PRIORITIES, tf.maximum(*self.levels(outputs))),
         }
 
 
@@ -112,23 +114,25 @@ class IllustratedExamination(Examination):
     draws_heat = True
 
     def refusal(self, status: Text, detail: Text = "") -> Row:
-        sides = {"heat": HEAT_SIZE, "vessels": self.panel.description(VESSELS).frame_size}
+        sides = {"heat": HEAT_SIZE, "vessels": self.models.description(VESSELS).frame_size}
         blanks = {name: tf.zeros([side, side]) for name, side in sides.items()}
         blanks["view"] = tf.zeros([VIEW_SIZE, VIEW_SIZE, 3], tf.uint8)
         return blank_row(status, detail) | blanks
 
-    def of_fundus(self, frame_of: Callable[[int], tf.Tensor], opinions: dict[str, Opinion]) -> Row:
-        by_grade, by_disease = self.levels(opinions)
-        heats = [self._heat(opinions[role]) for role in ("dr", "disease")]
+    def of_fundus(
+        self, frame_of: Callable[[int], tf.Tensor], outputs: dict[str, ClassOutput]
+    ) -> Row:
+        by_grade, by_disease = self.levels(outputs)
+        heats = [self._heat(outputs[role]) for role in ("dr", "disease")]
         return {"view": frame_of(VIEW_SIZE), "heat": tf.where(by_grade >= by_disease, *heats)}
 
     def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
         return {"vessels": probabilities}
 
-    def _heat(self, opinion: Opinion) -> tf.Tensor:
+    def _heat(self, output: ClassOutput) -> tf.Tensor:
         """For the likeliest finding. It peaks at the chance of any, so a healthy eye's is faint."""
-        if opinion.heat is None:  # A blank map would read as healthy.
+        if output.heat is None:  # A blank map would read as healthy.
             return tf.fill([HEAT_SIZE, HEAT_SIZE], float("nan"))
-        heat = opinion.heat(tf.argmax(opinion.probabilities[1:]) + 1)
+        heat = output.heat(tf.argmax(output.probabilities[1:]) + 1)
         heat = tf.image.resize(heat[..., None], [HEAT_SIZE, HEAT_SIZE], "bicubic")[..., 0]
-        return tf.math.divide_no_nan(heat, tf.reduce_max(heat)) * (1 - opinion.probabilities[0])
+        return tf.math.divide_no_nan(heat, tf.reduce_max(heat)) * (1 - output.probabilities[0])

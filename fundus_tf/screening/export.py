@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from fundus_tf.data.targets import VESSELS
+from fundus_tf.datasets.targets import VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text
 from fundus_tf.inference.weights import SCREENING_FILE, model_card
@@ -27,7 +27,7 @@ class _Served(Examination, Answerer):
         return super().refusal(status, detail) | {"mask_png_bytes": tf.constant("")}
 
     def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
-        return vessel_files(probabilities, self.panel.description(VESSELS).threshold or 0, place)
+        return vessel_files(probabilities, self.models.description(VESSELS).threshold or 0, place)
 
 
 class _ServedRow(Examination, Answerer):
@@ -36,18 +36,18 @@ class _ServedRow(Examination, Answerer):
 
 def export_screening(screener: Screener, out: Path, photographs: Sequence[Path]) -> Path:
     """Adds the next numbered version to `out`, once it has answered as `screener` does."""
-    panel = screener.panel
-    for predictor in panel.predictors.values():
+    models = screener.models
+    for predictor in models.predictors.values():
         require_exportable(predictor)
     signatures = {
-        "serving_default": _Served(panel).for_files(),
-        "without_mask": _ServedRow(panel).for_files(),
+        "serving_default": _Served(models).for_files(),
+        "without_mask": _ServedRow(models).for_files(),
     }
     with new_version(out) as (draft, version):
-        extra = save(draft, panel.models, signatures)
-        descriptions = {role: panel.description(role).to_dict() for role in panel.weights}
+        extra = save(draft, models.keras_models, signatures)
+        descriptions = {role: models.description(role).to_dict() for role in models.weights}
         write_json(draft / SCREENING_FILE, descriptions)
-        write_text(extra / "MODEL_CARD.md", "\n".join(map(model_card, panel.weights.values())))
+        write_text(extra / "MODEL_CARD.md", "\n".join(map(model_card, models.weights.values())))
         write_json(extra / "self_check.json", _checked(draft, screener, photographs))
     return version
 

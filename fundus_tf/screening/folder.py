@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import filelock
 
-from fundus_tf.data.finding import find_photographs
 from fundus_tf.errors import FundusError
-from fundus_tf.files import path_cell, remove_drafts
+from fundus_tf.files import path_cell, remove_drafts, require_replaceable
+from fundus_tf.images.finding import find_photographs
 from fundus_tf.inference.pictures import write_picture
 from fundus_tf.progress import notice, progress_bar
 from fundus_tf.screening import report
@@ -19,11 +19,11 @@ from fundus_tf.screening.findings import Findings
 from fundus_tf.screening.ledger import LEDGER, Ledger
 from fundus_tf.screening.migration import recovered_ledger
 from fundus_tf.screening.patients import (
+    PATIENT_HEADER,
     PATIENT_TABLE,
     Listed,
     by_patient,
     read_patients,
-    require_replaceable,
     write_patients,
 )
 from fundus_tf.screening.table import (
@@ -71,8 +71,8 @@ def _photographs(paths: Sequence[Path]) -> dict[Path, str]:
 def _screen_into(
     screener: "Screener", images: Mapping[Path, str], out: Path, patients: Path | None
 ) -> list[Findings]:
-    models = screener.panel.fingerprint
-    report.require_replaceable(out)
+    models = screener.models.fingerprint
+    require_replaceable(out / report.REPORT, report.REPORT_START)
     earlier = finished_rows(out / TABLE, models)
     if not (out / TABLE).exists():
         ledger = Ledger()
@@ -83,8 +83,10 @@ def _screen_into(
     done, others = _still_true(earlier, prints, out), _of_others(earlier, prints)
     ledger.listed = _following_files(ledger.listed, others, prints)
     if patients or ledger.listed:
-        require_replaceable(out / PATIENT_TABLE, patients)
+        require_replaceable(out / PATIENT_TABLE, PATIENT_HEADER)
     if patients:
+        if patients.resolve() == (out / PATIENT_TABLE).resolve():
+            raise FundusError(f"{patients} would be written over. Give a table of your own.")
         now = {image: each.photograph for image, each in prints.items()}
         there = {Path(row.image): photograph_of(row) for row in others if _is_there(row)}
         ledger.listed = read_patients(patients, now, there, ledger.listed)
@@ -131,7 +133,7 @@ def _screen_into(
     for row in rows:
         if row.detail.endswith(_REPLACED):
             shown[row.fingerprint] += " (earlier)"
-    report.write_report(out, rows, people, screener.panel, shown)
+    report.write_report(out, rows, people, screener.models, shown)
     return rows[len(others) :]
 
 
@@ -164,8 +166,12 @@ def _still_true(earlier: Sequence[Findings], prints: Prints, out: Path) -> dict[
         has_picture = (out / report.picture_path(row, "photograph")).exists()
         return has_picture or row.status in ("not_fundus", "unsupported")
 
-    known = {Fingerprint.of_row(row).content: row for row in earlier if is_whole(row)}
-    found = {image: known[each.content] for image, each in prints.items() if each.content in known}
+    by_content = {Fingerprint.of_row(row).content: row for row in earlier if is_whole(row)}
+    found = {
+        image: by_content[each.content]
+        for image, each in prints.items()
+        if each.content in by_content
+    }
     return {
         image: prints[image].stamp(replace(row, image=path_cell(image), detail=_own_detail(row)))
         for image, row in found.items()

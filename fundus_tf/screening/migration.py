@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fundus_tf.data.tables import cell_text
-from fundus_tf.files import read_csv
+from fundus_tf.datasets.files.tables import cell_text
+from fundus_tf.files import is_ours, read_csv
 from fundus_tf.screening.findings import Findings
 from fundus_tf.screening.ledger import Ledger
-from fundus_tf.screening.patients import PATIENT_TABLE, Listed, is_patient_table
+from fundus_tf.screening.patients import PATIENT_HEADER, PATIENT_TABLE, Listed
 from fundus_tf.screening.report import REPORT, file_name
 from fundus_tf.screening.table import TABLE, Fingerprint, edited, photograph_of
 
@@ -38,9 +38,10 @@ def _require_as_reported(out: Path, rows: Sequence[Findings]) -> None:
 
 def _listed(out: Path, rows: Sequence[Findings]) -> Iterator[Listed]:
     """That table names only each patient's worse eye, and counts their other photographs."""
+    table = out / PATIENT_TABLE
     photographs = {row.image: photograph_of(row) for row in rows}
     statuses = {row.image: row.status for row in rows}
-    for row in read_csv(out / PATIENT_TABLE) if is_patient_table(out / PATIENT_TABLE) else ():
+    for row in read_csv(table) if is_ours(table, PATIENT_HEADER) else ():
         image = row["image"]
         yield Listed(
             cell_text(row["patient"]),

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath, PureWindowsPath
 
-from fundus_tf.data import columns
-from fundus_tf.data.listing import is_table
-from fundus_tf.data.namesakes import folded, name_stem, shared_depth, stem_of
-from fundus_tf.data.people import SIDES, eye_in_name, patient_in, patient_key
-from fundus_tf.data.tables import Row, Table
+from fundus_tf.datasets.files import columns
+from fundus_tf.datasets.files.listing import is_table
+from fundus_tf.datasets.files.names import folded, name_stem, shared_depth, stem_of
+from fundus_tf.datasets.files.people import SIDES, eye_in_name, patient_in, patient_key
+from fundus_tf.datasets.files.tables import Row, Table
 from fundus_tf.errors import FundusError
 from fundus_tf.files import path_cell, write_csv
 from fundus_tf.progress import notice
@@ -22,6 +22,7 @@ _COLUMNS = (
     *("patient", "worse_eye", "priority", "image", "status", "dr_grade", "p_referable", "disease"),
     *("photographs", "not_assessed"),
 )
+PATIENT_HEADER = ",".join(_COLUMNS) + "\n"
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def _not_replaced(before: Sequence[Listed], now: Collection[Listed]) -> list[Lis
 def _photographs_of(
     rows: Sequence[Row], images: Sequence[Path], earlier: Sequence[Path]
 ) -> Iterator[Path | None]:
-    """The one whose path ends as each row's does. Any other namesake may be another patient's."""
+    """The one whose path ends as each row's does. Others of its name may be other patients'."""
     places = {os.path.abspath(image): image for image in (*earlier, *images)}
     endings: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for shortest, group in ((1, images), (2, earlier)):
@@ -174,15 +175,6 @@ def _patient(photographs: Sequence[tuple[Listed, Findings]]) -> Patient:
     count = sum(1 + each.others for each, _ in photographs)
     unread = sum((row.status != "ok") + each.others_not_assessed for each, row in photographs)
     return Patient(photographs[0][0].patient, entry.eye, worse, count, unread)
-
-
-def is_patient_table(path: Path) -> bool:
-    return path.exists() and path.read_bytes().splitlines()[:1] == [",".join(_COLUMNS).encode()]
-
-
-def require_replaceable(table: Path, given: Path | None) -> None:
-    if table.exists() and (not is_patient_table(table) or (given and table.samefile(given))):
-        raise FundusError(f"{table} would be written over. Move it, or choose another --out.")
 
 
 def write_patients(out: Path, patients: Sequence[Patient]) -> None:

@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-import fundus_tf
-from fundus_tf.errors import FundusError
+from fundus_tf import __version__
 from fundus_tf.files import write_text
 from fundus_tf.inference.weights import short_name
 from fundus_tf.screening.findings import PRIORITIES, Findings
 from fundus_tf.screening.patients import Patient
 
 if TYPE_CHECKING:
-    from fundus_tf.screening.panel import Panel
+    from fundus_tf.screening.models import ScreeningModels
 
 REPORT, PICTURES = "index.html", "screening_pictures"
-_MARK = b'<meta name="generator" content="fundus-tf'
+REPORT_START = r'(?s).{0,500}<meta name="generator" content="fundus-tf'
 _KINDS = ("photograph", "vessels", "heat")
 _PRIORITY_WORDS = ("None found", "Mild signs", "Not assessed", "Refer", "Urgent")
 _DISEASE_WORDS = {"dr": "diabetic retinopathy", "amd": "macular degeneration"}
@@ -45,22 +44,15 @@ def is_own_picture(path: Path) -> bool:
     return path.parent.name == PICTURES and bool(re.fullmatch(r"[0-9a-f-]{23}_\w+\.jpg", path.name))
 
 
-def require_replaceable(out: Path) -> None:
-    if (out / REPORT).exists():
-        with (out / REPORT).open("rb") as file:
-            if _MARK not in file.read(500):
-                raise FundusError(f"{out / REPORT} is not ours. Choose another --out.")
-
-
 def write_report(
     out: Path,
     rows: Sequence[Findings],
     patients: Sequence[Patient],
-    panel: "Panel",
+    models: "ScreeningModels",
     names: Mapping[str, str],
 ) -> None:
     """`names` are what to call the rows, by their fingerprints."""
-    normal, *ill = panel.description("disease").classes
+    normal, *ill = models.description("disease").classes
     diseases = {name: _DISEASE_WORDS.get(name, name.replace("_", " ")) for name in ill}
     count = {1: "", 2: "two", 3: "three", 4: "four"}.get(len(ill), len(ill))
     none_found = (
@@ -87,13 +79,15 @@ def write_report(
     }
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = templates.get_template("report.html").render(
-        version=fundus_tf.__version__,
+        version=__version__,
         data=data,
         priorities=[(name, text, counts[name]) for name, text in priorities.items()],
         statuses=Counter(row.status for row in rows),
         diseases=list(diseases.values()),
         none_found=none_found,
-        grader=panel.description("dr"),
-        models={role: short_name(each) for role, each in panel.weights.items() if each != role},
+        grader=models.description("dr"),
+        own_models={
+            role: short_name(each) for role, each in models.weights.items() if each != role
+        },
     )
     write_text(out / REPORT, page)

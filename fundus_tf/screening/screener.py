@@ -1,6 +1,6 @@
 """The loaded models of a screening, from photographs to findings."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +8,17 @@ import cv2
 import numpy as np
 import tensorflow as tf
 
-from fundus_tf.data.photographs import photograph_of
-from fundus_tf.data.targets import VESSELS
+from fundus_tf.datasets.targets import VESSELS
 from fundus_tf.errors import ImageError
 from fundus_tf.files import path_cell
+from fundus_tf.images.photographs import photograph_of
 from fundus_tf.inference.explanation import draw_heat
 from fundus_tf.inference.predictor import Source, each_source
 from fundus_tf.inference.vessels import draw_vessels
 from fundus_tf.inference.weights import Weights
 from fundus_tf.screening.examination import Examination, IllustratedExamination
 from fundus_tf.screening.findings import COLUMNS, Findings
-from fundus_tf.screening.panel import Panel
+from fundus_tf.screening.models import ScreeningModels
 from fundus_tf.threads import first_call_alone, map_ahead
 
 Pictures = dict[str, np.ndarray]
@@ -28,9 +28,9 @@ class Screener:
     """What `fundus_tf.screener` returns."""
 
     def __init__(self, weights: Mapping[str, Weights]) -> None:
-        self.panel = Panel(weights)
-        self._plain = _traced(Examination(self.panel))
-        self._illustrated = _traced(IllustratedExamination(self.panel))
+        self.models = ScreeningModels(weights)
+        self._plain = _traced(Examination(self.models))
+        self._illustrated = _traced(IllustratedExamination(self.models))
 
     def screen(self, inputs: Source | Iterable[Source]) -> list[Findings]:
         """One result for each file or RGB array, in order. A folder stands for its pictures."""
@@ -43,12 +43,6 @@ class Screener:
     def examine(self, source: Path | np.ndarray) -> Findings:
         return self._examine(source, self._plain)[0]
 
-    def export(self, out: Path, photographs: Sequence[Path] = ()) -> Path:
-        """`fundus_tf.export` calls this."""
-        from fundus_tf.screening.export import export_screening
-
-        return export_screening(self, out, photographs)
-
     def illustrate(self, path: Path) -> tuple[Findings, Pictures]:
         """With the framed `photograph`, and if it is `ok` its `vessels` and `heat` drawn on it."""
         findings, outputs = self._examine(path, self._illustrated)
@@ -57,7 +51,7 @@ class Screener:
         view, pictures = outputs["view"], {}
         if findings.status == "ok":
             vessels, heat = (cv2.resize(outputs[n], view.shape[:2]) for n in ("vessels", "heat"))
-            threshold = self.panel.description(VESSELS).threshold or 0
+            threshold = self.models.description(VESSELS).threshold or 0
             pictures["vessels"] = draw_vessels(view, vessels > threshold)
             if not np.isnan(heat).any():
                 pictures["heat"] = draw_heat(view, heat.clip(0, 1) * (view[..., 0] > 0))
@@ -66,7 +60,7 @@ class Screener:
     def _examine(self, source: Path | np.ndarray, graph: Any) -> tuple[Findings, dict[str, Any]]:
         image = path_cell(source) if isinstance(source, Path) else ""
         try:
-            photograph = photograph_of(source, self.panel.frame_size)
+            photograph = photograph_of(source, self.models.frame_size)
         except ImageError as error:
             return Findings(image, error.status, str(error)), {}
         row = graph(photograph.pixels, np.array(photograph.shape, "int32"))
@@ -82,9 +76,9 @@ def _traced(examination: Examination) -> Any:
 def findings_of(outputs: Mapping[str, Any], image: str = "") -> Findings:
     """From the values of an `Examination`'s row."""
     cells = {name: np.asarray(outputs[name]).item() for name in COLUMNS if name in outputs}
-    known: dict[str, Any] = {
+    filled: dict[str, Any] = {
         name: value.decode() if isinstance(value, bytes) else round(value, 6)
         for name, value in cells.items()
         if value not in (-1, b"")
     }
-    return Findings(image, **known)
+    return Findings(image, **filled)

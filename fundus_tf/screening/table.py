@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from fundus_tf.data.digests import file_digest
-from fundus_tf.data.tables import cell_text
+from fundus_tf.datasets.files.tables import cell_text
+from fundus_tf.digests import file_digest
 from fundus_tf.errors import FundusError
-from fundus_tf.files import spreadsheet_safe, write_csv, writing_to
+from fundus_tf.files import require_replaceable, spreadsheet_safe, write_csv, writing_to
 from fundus_tf.screening.findings import COLUMNS, Findings
 
 TABLE = "screening.csv"
@@ -72,11 +72,10 @@ def _hash(text: str, letters: int) -> str:
 
 def finished_rows(path: Path, models: str) -> list[Findings]:
     """An earlier call's rows, less a last one that was cut short."""
+    require_replaceable(path, rf"{','.join(COLUMNS)}\n|\s*$")
     text = path.read_bytes().decode("utf-8-sig", "surrogateescape") if path.exists() else ""
     try:
-        header, *lines = [*filter(any, csv.reader(io.StringIO(text, newline="")))] or [COLUMNS]
-        if header != COLUMNS:
-            raise ValueError(header)
+        lines = [*filter(any, csv.reader(io.StringIO(text, newline="")))][1:]
         whole = lines if text.endswith("\n") else lines[:-1]
         rows = [Findings.from_cells(dict(zip(COLUMNS, line, strict=True))) for line in whole]
         others = {Fingerprint.of_row(row).models for row in rows} - {models}

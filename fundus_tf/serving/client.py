@@ -1,6 +1,5 @@
 """Predicts through a TF Serving server, with the results of a local model."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,10 +8,11 @@ from typing import Any
 
 import cv2
 import numpy as np
+import tenacity
 
-from fundus_tf.data.photographs import Photograph, photograph_from_array
-from fundus_tf.data.refusals import NEEDS_COLOUR, NOT_FUNDUS
 from fundus_tf.errors import FundusError, ImageError
+from fundus_tf.images.photographs import Photograph, photograph_from_array
+from fundus_tf.images.refusals import NEEDS_COLOUR, NOT_FUNDUS
 from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.predictor import Examined, Prediction, Source, each_source
 from fundus_tf.inference.vessels import at_overlay_size, draw_vessels
@@ -20,8 +20,8 @@ from fundus_tf.serving.payload import payload, png_bytes
 from fundus_tf.serving.transports import Rejected, Rows, Unavailable, transport
 from fundus_tf.threads import map_ahead
 
-# Seconds to wait before each new try.
-PAUSES = (0.5, 2.0)
+# Seconds to wait before the second try.
+FIRST_PAUSE = 0.5
 _REQUESTS_AT_ONCE = 2
 
 
@@ -113,18 +113,18 @@ class Client:
             return [row for file in files for row in self._answers([file])]
 
     def _ask(self, files: Sequence[bytes]) -> Rows:
-        for pause in (*PAUSES, None):
-            try:
-                rows = self._transport(self._signature, files)
-                break
-            except Rejected:
-                raise
-            except FundusError as error:
-                if pause is None or not isinstance(error, Unavailable):
-                    raise FundusError(
-                        f"The server gave no answer for {self.model}: {error}"
-                    ) from None
-                time.sleep(pause)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            stop=tenacity.stop_after_attempt(3),
+            wait=tenacity.wait_exponential(FIRST_PAUSE, exp_base=4),
+            reraise=True,
+        )
+        try:
+            rows = retrying(self._transport, self._signature, files)
+        except Rejected:
+            raise
+        except FundusError as error:
+            raise FundusError(f"The server gave no answer for {self.model}: {error}") from None
         wanted = ({"status", "mask_png_bytes"}, {"status", "classes", "probabilities"})
         if len(rows) != len(files) or not all(any(w <= set(row) for w in wanted) for row in rows):
             raise FundusError(f"{self.model} is no model from `fundus-tf export`.")

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from fundus_tf import runtime
 from fundus_tf.assets import SAMPLE
-from fundus_tf.data.cache import read_frame
+from fundus_tf.datasets.cache import read_frame
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json
 from fundus_tf.inference.frozen import saved_model_root
@@ -27,7 +27,7 @@ from fundus_tf.serving.self_check import Agreement, Limits, on_cpu, probe
 _FEWEST_FOR_INT8 = 8
 # Runtimes round CLAHE's ties differently, which moves single pixels. So a map is held to its mask.
 _CLOSE_MASKS = Limits(gap=1.0)
-# int8 cannot be as close. Its loss is reported, and only a ruined model is refused.
+# int8 cannot be as close. Its loss is reported, and only a unreadable model is refused.
 _USABLE = Limits(gap=1.0, dice=0.8, labels_changed=0.5)
 Frames = Sequence[np.ndarray]
 

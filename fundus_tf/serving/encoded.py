@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from fundus_tf.data.framing import decode_jpeg
-from fundus_tf.data.photographs import MAX_ELONGATION, MAX_PIXELS, MIN_SIDE
+from fundus_tf.images.framing import decode_jpeg
+from fundus_tf.images.photographs import MAX_ELONGATION, MAX_PIXELS, MIN_SIDE
 
 _JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8\xff", b"\xff\xda", b"\xff\xd9"
 _PNG_START, _PNG_END = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"IEND"

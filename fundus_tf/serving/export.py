@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from fundus_tf.assets import SAMPLE
-from fundus_tf.data.cache import read_frame
+from fundus_tf.datasets.cache import read_frame
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.files import remove_drafts, write_json, write_text, written_aside

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fundus_tf.data.photographs import Photograph, is_plain_jpeg, read_photograph
+from fundus_tf.images.photographs import Photograph, is_plain_jpeg, read_photograph
 
 # Overlays are drawn on a JPEG that was decoded no smaller than this.
 _PREVIEW_SIDE = 576

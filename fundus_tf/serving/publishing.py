@@ -3,10 +3,9 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
-from fundus_tf.data.finding import find_photographs
 from fundus_tf.errors import FundusError
+from fundus_tf.images.finding import find_photographs
 from fundus_tf.inference.weights import Weights, load, model_card
 from fundus_tf.progress import notice
 from fundus_tf.serving.repository import FORMATS, model_name, write_configuration
@@ -14,14 +13,9 @@ from fundus_tf.serving.repository import FORMATS, model_name, write_configuratio
 _MAX_PHOTOGRAPHS = 100
 
 
-@runtime_checkable
-class Whole(Protocol):
-    """Several models that write themselves as one SavedModel."""
-
-    def export(self, out: Path, photographs: Sequence[Path]) -> Path: ...
-
-
-Exportable = Weights | Whole
+# Adds a version to a folder, and checks it on these photographs.
+Writer = Callable[[Path, Sequence[Path]], Path]
+Exportable = Weights | Writer
 
 
 def by_name(options: Sequence[str]) -> Weights | dict[str, Weights]:
@@ -78,11 +72,11 @@ def publish(
     return out if several else version
 
 
-def _writer(weights: Exportable, kind: str, int8: bool) -> Callable[[Path, Sequence[Path]], Path]:
-    if isinstance(weights, Whole):
+def _writer(weights: Exportable, kind: str, int8: bool) -> Writer:
+    if callable(weights):
         if kind != "savedmodel":
             raise FundusError(f"A whole screening exports only as a SavedModel, not for {kind}.")
-        return weights.export
+        return weights
     predictor, card = load(weights), model_card(weights)
     from fundus_tf.serving.devices import export_for_device
     from fundus_tf.serving.export import export

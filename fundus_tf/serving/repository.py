@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from fundus_tf.errors import FundusError
-from fundus_tf.files import write_text
+from fundus_tf.files import is_ours, write_text
 from fundus_tf.inference.weights import SCREENING_FILE
 from fundus_tf.progress import notice
 
@@ -61,15 +61,10 @@ def write_configuration(out: Path) -> None:
         "compose.yaml": _COMPOSE.format(image=_IMAGE, flags=json.dumps(_CONTAINER_FLAGS)),
     }
     for name, text in files.items():
-        if (out / name).exists() and not _is_ours(out / name):
+        if (out / name).exists() and not is_ours(out / name, re.escape(_OURS)):
             notice(f"{out / name} is not ours, and is left as it is.")
         else:
             write_text(out / name, _OURS + text)
-
-
-def _is_ours(path: Path) -> bool:
-    """Whatever line ends Windows or git has given it."""
-    return path.read_bytes().splitlines()[:1] == _OURS.encode().splitlines()
 
 
 def _model_list(models: dict[str, Path]) -> str:

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from fundus_tf.data import framing
-from fundus_tf.data.refusals import NEEDS_COLOUR
 from fundus_tf.description import Description
+from fundus_tf.images import framing
+from fundus_tf.images.refusals import NEEDS_COLOUR
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.referral import referral
 from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence

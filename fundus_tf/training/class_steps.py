@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import softmax
 
 from fundus_tf import layers
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import REFERABLE_GRADE
+from fundus_tf.datasets.cache import cached_frame
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.targets import REFERABLE_GRADE
 from fundus_tf.description import Description
 from fundus_tf.evaluation.calibration import calibrate, fewest_for_threshold, referral_threshold
 from fundus_tf.evaluation.class_metrics import ClassScores
@@ -65,24 +65,32 @@ def blank_description(s: ClassSettings, split: SplitRule, validation: Samples) -
 
 
 def calibrated_answer(
-    output: Tensor, logits: np.ndarray, samples: Samples, about: Description, sensitivity: float
+    output: Tensor,
+    logits: np.ndarray,
+    samples: Samples,
+    description: Description,
+    sensitivity: float,
 ) -> Tensor:
     """Fits `output` to the validation `samples`, and gives a grader its referral threshold."""
-    labels = np.array([about.classes.index(sample.labels[about.task]) for sample in samples])
+    labels = np.array(
+        [description.classes.index(sample.labels[description.task]) for sample in samples]
+    )
     scale, offsets = calibrate(logits, labels)
-    if about.is_grader:
+    if description.is_grader:
         is_ill = labels >= REFERABLE_GRADE
         patients = len({sample.group for sample in compress(samples, is_ill)})
         if patients >= (fewest := fewest_for_threshold(sensitivity)):
             ill = softmax(scale * logits[is_ill] + offsets, axis=1)
             threshold = referral_threshold(ill[:, REFERABLE_GRADE:].sum(axis=1), sensitivity)
-            about = replace(about, referral_threshold=threshold, referral_sensitivity=sensitivity)
+            description = replace(
+                description, referral_threshold=threshold, referral_sensitivity=sensitivity
+            )
         else:
             notice(
                 f"Training stores no referral threshold: a sensitivity of {sensitivity:.0%} needs "
                 f"{fewest} referable validation patients, and there are {patients}. 0.5 is applied."
             )
-    return classifier.answer(output, scale, offsets, about)
+    return classifier.answer(output, scale, offsets, description)
 
 
 def score_layer(slopes: np.ndarray, offset: float, name: str) -> keras.layers.Dense:

@@ -8,9 +8,9 @@ import keras
 import numpy as np
 
 from fundus_tf import layers
-from fundus_tf.data.pipeline import Batch, balanced, batch_indices
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import CLASSES
+from fundus_tf.datasets.pipeline import Batch, balanced, batch_indices
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.targets import CLASSES
 from fundus_tf.errors import FundusError
 from fundus_tf.layers.base import Tensor
 from fundus_tf.models import classifier
@@ -108,6 +108,8 @@ class ClassTask:
         model = classifier.logit_model(self.enhance, self.final_network(), s.test_flips)
         logits = answers(model, self.validation, s)
         blank = blank_description(s, split, self.validation)
-        about = replace(blank, task=s.target, classes=self.classes)
-        answer = calibrated_answer(model.output, logits, self.validation, about, s.sensitivity)
+        description = replace(blank, task=s.target, classes=self.classes)
+        answer = calibrated_answer(
+            model.output, logits, self.validation, description, s.sensitivity
+        )
         return keras.Model(model.input, answer)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.datasets import Sample
+from fundus_tf.datasets.cache import cached_frame
+from fundus_tf.datasets.sample import Sample
 from fundus_tf.evaluation import evaluator
 from fundus_tf.files import read_csv, write_csv, write_text, written_aside
 from fundus_tf.inference.weights import load

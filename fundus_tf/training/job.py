@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fundus_tf import runtime
-from fundus_tf.data.audit import Audit
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.splits import SplitRule, labelled
+from fundus_tf.datasets.audit import Audit
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule, labelled
 from fundus_tf.training.cluster import cluster
 from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.run_folder import RunFolder

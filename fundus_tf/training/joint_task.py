@@ -8,17 +8,17 @@ import keras
 import numpy as np
 
 from fundus_tf import layers
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.degradation import through_another_camera
-from fundus_tf.data.impostors import impostor
-from fundus_tf.data.pipeline import Batch, balanced, batch_indices
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.spoiling import spoiled
-from fundus_tf.data.targets import CLASSES, FUNDUS_CLASSES, IS_FUNDUS
+from fundus_tf.datasets.cache import cached_frame
+from fundus_tf.datasets.pipeline import Batch, balanced, batch_indices
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.targets import CLASSES, FUNDUS_CLASSES, IS_FUNDUS
 from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.calibration import calibrate
+from fundus_tf.images.defects import with_defect
+from fundus_tf.images.degradation import through_another_camera
+from fundus_tf.images.non_fundus import non_fundus
 from fundus_tf.layers.base import Tensor
 from fundus_tf.models import classifier
 from fundus_tf.training.class_steps import (
@@ -31,7 +31,7 @@ from fundus_tf.training.class_steps import (
     validation_figures,
 )
 from fundus_tf.training.earlier_weights import start_from
-from fundus_tf.training.impostor_check import fundus_layer
+from fundus_tf.training.fundus_regression import fundus_layer
 from fundus_tf.training.partial_labels import (
     QUALITY_SCORES,
     QUESTIONS,
@@ -39,11 +39,11 @@ from fundus_tf.training.partial_labels import (
     Possible,
     possible_classes,
 )
-from fundus_tf.training.quality_gate import gate, quality_layer
+from fundus_tf.training.quality_regression import quality_layer, quality_threshold
 from fundus_tf.training.settings import JointSettings
 
 Heads = Mapping[str, Mapping[str, int]]
-# Quality is one score with two marks: a readable photograph may lie this far below a good one.
+# A photograph is still readable if its quality score is this far below that of a good one.
 _LENIENCY = np.array([3.0, 0.0], "float32")
 _HEADS = {
     "quality": ("quality", IS_FUNDUS, *QUALITY_SCORES),
@@ -52,14 +52,14 @@ _HEADS = {
 }
 # A dense cataract has no more detail than a ball, and to turn it away would be the worse mistake.
 _BENEFIT_OF_DOUBT = (3.0, 0.0)
-_IMPOSTORS_AMONG_SPOILED = 0.3
+_NON_FUNDUS_SHARE = 0.3
 _WEIGHTS = dict.fromkeys(QUALITY_SCORES, 0.3)
 
 
 class JointTask:
     """
     Args:
-        build: Takes each head's questions, and returns a network like `models.screener`.
+        build: Takes each head's questions, and returns a network like `models.multi_head`.
     """
 
     monitor = MONITOR
@@ -111,27 +111,27 @@ class JointTask:
         chosen = self.order[batch_indices(s.seed, step, s.batch_size, len(self.order))]
         random = np.random.default_rng([s.seed, step, 1])
         # As many in every batch, since they stand out so far that they shift its statistics.
-        ruined = int((step + 1) * s.batch_size * s.spoil) - int(step * s.batch_size * s.spoil)
+        unreadable = int((step + 1) * s.batch_size * s.spoil) - int(step * s.batch_size * s.spoil)
         samples = [self.training[index] for index in chosen]
-        examples = [self._example(x, n < ruined, random) for n, x in enumerate(samples)]
+        examples = [self._example(x, n < unreadable, random) for n, x in enumerate(samples)]
         batch = {"frames": np.stack([frame for frame, _ in examples])}
         for q, names in QUESTIONS.items():
-            possible = np.array([np.isin(names, known.get(q, names)) for _, known in examples])
+            possible = np.array([np.isin(names, labels.get(q, names)) for _, labels in examples])
             is_deduced = np.array([[q in s.targets and q not in x.labels] for x in samples])
             batch[q] = np.where(is_deduced, s.deduce * possible, possible).astype("float32")
         return batch
 
     def _example(
-        self, sample: Sample, ruined: bool, random: np.random.Generator
+        self, sample: Sample, unreadable: bool, random: np.random.Generator
     ) -> tuple[np.ndarray, Possible]:
         s = self.settings
         frame = cached_frame(sample.image, s.frame_size).pixels
-        if ruined and random.random() < _IMPOSTORS_AMONG_SPOILED:
-            return impostor(frame, random), {IS_FUNDUS: ("other",), READABLE: ("poor",)}
+        if unreadable and random.random() < _NON_FUNDUS_SHARE:
+            return non_fundus(frame, random), {IS_FUNDUS: ("other",), READABLE: ("poor",)}
         if random.random() < s.other_cameras:
             frame = through_another_camera(frame, random)
-        if ruined:
-            return spoiled(frame, random), {IS_FUNDUS: ("fundus",), READABLE: ("poor",)}
+        if unreadable:
+            return with_defect(frame, random), {IS_FUNDUS: ("fundus",), READABLE: ("poor",)}
         return frame, possible_classes(sample) | {IS_FUNDUS: ("fundus",)}
 
     def _labelled(self, logits: np.ndarray, target: str) -> tuple[np.ndarray, np.ndarray]:
@@ -159,18 +159,22 @@ class JointTask:
         heads = {IS_FUNDUS: classifier.answer(self._fundus_logits(), 1.0, _BENEFIT_OF_DOUBT, check)}
         blank = blank_description(s, split, self.validation)
         for target, logits in answers(keras.Model(frames, outputs), self.validation, s).items():
-            known = self._labelled(logits, target)
-            about = replace(blank, task=target, classes=CLASSES[target])
+            logits_and_labels = self._labelled(logits, target)
+            description = replace(blank, task=target, classes=CLASSES[target])
             if target == "quality":
-                scale = calibrate(*known)[0]
-                mark = gate(logits[:, 0] - logits[:, 1], self.validation, s.pass_rate)
-                heads[target] = classifier.answer(outputs[target], scale, (-scale * mark, 0), about)
+                scale = calibrate(*logits_and_labels)[0]
+                threshold = quality_threshold(
+                    logits[:, 0] - logits[:, 1], self.validation, s.pass_rate
+                )
+                heads[target] = classifier.answer(
+                    outputs[target], scale, (-scale * threshold, 0), description
+                )
             else:
                 samples = [sample for sample in self.validation if sample.has_label(target)]
                 heads[target] = calibrated_answer(
-                    outputs[target], known[0], samples, about, s.sensitivity
+                    outputs[target], logits_and_labels[0], samples, description, s.sensitivity
                 )
-        # With the maps at hand, a heat map needs no second pass through the trunk.
+        # With the maps at hand, a heat map needs no second pass through the backbone.
         return keras.Model(frames, heads | {"maps": self.outputs["maps"]})
 
     def _quality_logits(self) -> Tensor:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
-from fundus_tf.data.catalogue import LAYOUTS
+from fundus_tf.datasets.catalogue import LAYOUTS
 from fundus_tf.evaluation.report import read_evaluation
 from fundus_tf.evaluation.tables import markdown_table, report_text
 from fundus_tf.files import read_csv

@@ -44,12 +44,19 @@ class ConvolutionMuon(keras.optimizers.AdamW):
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "pointwise": self.pointwise}
 
+    def add_optimizer_variables(self, variables: Any, name: Any, *args: Any, **kwargs: Any) -> Any:
+        """AdamW makes its momenta here, and keeps them private."""
+        added = super().add_optimizer_variables(variables, name, *args, **kwargs)
+        if name == ["momentum", "velocity"]:
+            self.momenta = added[0]
+        return added
+
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         shape, wide = tuple(variable.shape), _POINTWISE if self.pointwise else ()
         if len(shape) != 4 or min(shape[2:]) not in (_SPATIAL if shape[0] > 1 else wide):
             super().update_step(gradient, variable, learning_rate)
             return
-        momentum = self._momentums[self._get_variable_index(variable)]
+        momentum = self.momenta[self._get_variable_index(variable)]
         updated = _MOMENTUM * momentum + gradient
         self.assign(momentum, updated)
         direction = orthogonalise(ops.reshape(gradient + _MOMENTUM * updated, (-1, shape[3])))

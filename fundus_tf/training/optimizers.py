@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from fundus_tf.models.backbones import BACKBONE
+from fundus_tf.models.blocks import all_layers
 from fundus_tf.training.muon import ConvolutionMuon
 from fundus_tf.training.settings import BackboneSettings, ClassSettings, Settings
 
@@ -13,7 +14,7 @@ from fundus_tf.training.settings import BackboneSettings, ClassSettings, Setting
 def optimizer(settings: Settings, model: keras.Model) -> keras.Optimizer:
     """One optimiser, or two where a pretrained backbone learns more slowly than the rest."""
     new = _at_rate(settings, settings.learning_rate)
-    backbones = [layer for layer in model._flatten_layers() if layer.name == BACKBONE]
+    backbones = [layer for layer in all_layers(model) if layer.name == BACKBONE]
     pretrained = {id(weight) for layer in backbones for weight in layer.trainable_weights}
     if not pretrained or not isinstance(settings, BackboneSettings) or settings.backbone_rate == 1:
         return new

@@ -16,9 +16,9 @@ from fundus_tf.training.settings import Settings
 if TYPE_CHECKING:
     import keras
 
-    from fundus_tf.data.datasets import Sample
-    from fundus_tf.data.pipeline import Batch
-    from fundus_tf.data.splits import SplitRule
+    from fundus_tf.datasets.pipeline import Batch
+    from fundus_tf.datasets.sample import Sample
+    from fundus_tf.datasets.splits import SplitRule
 
 
 class Task(Protocol):

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from fundus_tf import runtime
-from fundus_tf.data.audit import shortcuts
-from fundus_tf.data.catalogue import Relabel, instructions, meanings_of, read_datasets
-from fundus_tf.data.classes import find_classes, require_plain_grades, spelled_as
-from fundus_tf.data.datasets import Sample, fingerprint
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.targets import CLASSES, VESSELS
+from fundus_tf.datasets.audit import shortcuts
+from fundus_tf.datasets.catalogue import Relabel, instructions, meanings_of, read_datasets
+from fundus_tf.datasets.classes import find_classes, require_plain_grades, spelled_as
+from fundus_tf.datasets.sample import Sample, fingerprint
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.targets import CLASSES, VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.report import pool
 from fundus_tf.files import write_csv, write_text, written_aside

@@ -2,18 +2,14 @@
 
 import difflib
 import json
-import math
-import types
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
-from fundus_tf.data.targets import CLASSES, VESSELS
+from fundus_tf.datasets.targets import CLASSES, VESSELS
 from fundus_tf.errors import FundusError
-
-# `int | None` is the first, and `Literal["a"] | None` the second.
-_UNIONS = (types.UnionType, Union)
 
 
 @dataclass(frozen=True)
@@ -76,49 +72,36 @@ class Settings:
                 close = difflib.get_close_matches(name, kinds, 1)
                 hint = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(kinds)}."
                 raise FundusError(f"There is no setting {name!r}. {hint}")
-            try:
-                parsed[name] = _parse(
-                    str(value) if isinstance(value, str | Path) else json.dumps(value), kinds[name]
-                )
-            except (KeyError, TypeError, ValueError):
-                raise FundusError(
-                    f"Setting {name} must be {_describe(kinds[name])}, not {value!r}."
-                ) from None
+            parsed[name] = _parse(name, value, kinds[name])
         return replace(self, **parsed)
 
 
-def _parse(text: str, kind: Any) -> Any:
-    text, origin, arguments = text.strip(), get_origin(kind), get_args(kind)
-    if origin in _UNIONS:
-        return None if text.lower() in ("none", "null") else _parse(text, arguments[0])
-    if origin is tuple:
-        return tuple(_parse(part, arguments[0]) for part in _parts(text))
-    if origin is Literal:
-        return {choice: choice for choice in arguments}[text.lower()]
-    if kind is bool:
-        return {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}[
-            text.lower()
-        ]
-    if kind is float and not math.isfinite(float(text)):
-        raise ValueError(text)
-    return kind(text)
+def _parse(name: str, given: object, kind: Any) -> Any:
+    import pydantic  # Slow to import.
+
+    value = str(given).strip() if isinstance(given, str | Path) else given
+    if isinstance(value, str):
+        value = _from_text(value, {get_origin(each) or each for each in (kind, *get_args(kind))})
+    rules = pydantic.ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+    try:
+        return pydantic.TypeAdapter(kind, config=rules).validate_python(value)
+    except pydantic.ValidationError as error:
+        raise FundusError(f"Setting {name}={given}: {error.errors()[0]['msg']}.") from None
 
 
-def _parts(text: str) -> list[str]:
-    if text.startswith('["'):  # A list of names, which may hold commas themselves.
-        return json.loads(text)
-    return (text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text).strip(",").split(",")
-
-
-def _describe(kind: Any) -> str:
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in _UNIONS:
-        return f"{_describe(arguments[0])} or none"
-    if origin is tuple:
-        return f"a comma-separated list, each {_describe(arguments[0])}"
-    if origin is Literal:
-        return f"one of {', '.join(arguments)}"
-    return {bool: "true or false", int: "a whole number", float: "a number"}.get(kind, "text")
+def _from_text(text: str, kinds: set[Any]) -> object:
+    """How a command line spells no value, a choice and a list."""
+    if type(None) in kinds and text.lower() in ("none", "null"):
+        return None
+    if Literal in kinds:
+        return text.lower()
+    if tuple not in kinds:
+        return text
+    with suppress(ValueError):  # As a model card gives names, which may hold commas themselves.
+        if isinstance(parts := json.loads(text), list):
+            return parts
+    inner = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
+    return [part.strip() for part in inner.strip(",").split(",")]
 
 
 @dataclass(frozen=True)

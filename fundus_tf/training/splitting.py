@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from fundus_tf.data.audit import Audit
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.provenance import Use, uses
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.tables import cell_text
+from fundus_tf.datasets.audit import Audit
+from fundus_tf.datasets.files.tables import cell_text
+from fundus_tf.datasets.provenance import Use, uses
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule
 from fundus_tf.errors import FundusError
 from fundus_tf.files import read_csv
 from fundus_tf.inference.weights import load, locate

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from fundus_tf.data.pipeline import batches
+from fundus_tf.datasets.pipeline import batches
 from fundus_tf.errors import FundusError
 from fundus_tf.training.cluster import Cluster
 from fundus_tf.training.optimizers import optimizer

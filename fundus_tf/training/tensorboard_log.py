@@ -1,10 +1,11 @@
-"""A run's history as TensorBoard events. Writing them needs no TensorBoard."""
+"""A run's history for TensorBoard."""
 
-import time
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
-import tensorflow as tf
+from tensorboard.summary import Writer
 
 from fundus_tf.files import written_aside
 
@@ -15,9 +16,10 @@ def write_events(folder: Path, history: Sequence[Mapping[str, float]]) -> None:
         path = folder / f"events.out.tfevents.{int(row['step']):010}"
         if path.exists():
             continue
-        event = tf.compat.v1.Event(wall_time=time.time(), step=int(row["step"]))
-        for name in sorted(row.keys() - {"step", "seconds"}):
-            tag = name.replace("validation_", "validation/")
-            event.summary.value.add(tag=tag, simple_value=row[name])
-        with written_aside(path) as draft, tf.io.TFRecordWriter(str(draft.absolute())) as writer:
-            writer.write(event.SerializeToString())
+        # The writer would name its file after this machine.
+        with written_aside(path) as draft, tempfile.TemporaryDirectory() as scratch:
+            with closing(Writer(scratch)) as writer:
+                for name in sorted(row.keys() - {"step", "seconds"}):
+                    tag = name.replace("validation_", "validation/")
+                    writer.add_scalar(tag, row[name], int(row["step"]))
+            draft.write_bytes(next(Path(scratch).iterdir()).read_bytes())

@@ -9,15 +9,15 @@ import keras
 import numpy as np
 
 from fundus_tf import layers
-from fundus_tf.data.cache import cached_frame
-from fundus_tf.data.datasets import Sample
-from fundus_tf.data.degradation import SOURCE_SCALE, degrade
-from fundus_tf.data.pipeline import Batch, batch_indices
-from fundus_tf.data.splits import SplitRule
-from fundus_tf.data.vessel_labels import framed_label, read_truth, widened
+from fundus_tf.datasets.cache import cached_frame
+from fundus_tf.datasets.pipeline import Batch, batch_indices
+from fundus_tf.datasets.sample import Sample
+from fundus_tf.datasets.splits import SplitRule
+from fundus_tf.datasets.vessel_labels import framed_label, read_truth, widened
 from fundus_tf.description import Description
 from fundus_tf.evaluation import vessel_metrics
 from fundus_tf.files import writing_to
+from fundus_tf.images.degradation import SOURCE_SCALE, degrade
 from fundus_tf.inference.vessels import unframed_probability
 from fundus_tf.models.vessel_model import enhancement, vessel_model
 from fundus_tf.progress import progress_bar

@@ -1,1 +1,0 @@
-"""Photographs, framing, data sets, splits and the input pipeline."""

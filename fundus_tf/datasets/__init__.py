@@ -1,0 +1,1 @@
+"""Data sets: their samples, splits, audit and cache, and the input pipeline."""

@@ -1,0 +1,1 @@
+"""Reading photographs and masks, framing, and changed copies of frames."""

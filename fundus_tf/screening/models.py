@@ -1,0 +1,137 @@
+"""The four models of a screening. Heads of one file share one pass through it."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import keras
+import tensorflow as tf
+
+from fundus_tf.datasets.targets import IS_FUNDUS, VESSELS
+from fundus_tf.description import Description
+from fundus_tf.digests import file_digest
+from fundus_tf.errors import FundusError
+from fundus_tf.inference.frozen import constant_weights, freeze
+from fundus_tf.inference.grad_cam import grad_cam, heat_of
+from fundus_tf.inference.keras_file import open_model, predictor_of
+from fundus_tf.inference.predictor import Predictor
+from fundus_tf.inference.weights import Weights, bundled_head, load, locate
+
+_GOOD, _NORMAL = "good|grad(e?)able", r"normal|healthy|control|none|no[\W_]?(disease|finding)s?"
+
+
+def _starts_with(description: Description, pattern: str) -> bool:
+    """Only a plain name will do: `no` may stand for either answer."""
+    return bool(re.fullmatch(pattern, description.classes[0], re.IGNORECASE))
+
+
+_NEEDS: dict[str, tuple[str, Callable[[Description], bool]]] = {
+    "quality": (
+        "a quality model of two classes, the first named good or gradable",
+        lambda d: len(d.classes) == 2 and _starts_with(d, _GOOD),
+    ),
+    "dr": ("a model of the grades 0 to 4", lambda d: d.is_grader),
+    "disease": (
+        "a disease model whose first class is named normal or healthy",
+        lambda d: _starts_with(d, _NORMAL),
+    ),
+    VESSELS: ("a vessel model", lambda d: d.is_vessels),
+}
+
+
+class ClassOutput(NamedTuple):
+    """A classifier's answer in a graph, and its heat map for a class, if it can give one."""
+
+    probabilities: tf.Tensor
+    heat: Callable[[tf.Tensor], tf.Tensor] | None
+
+
+class ScreeningModels:
+    """
+    Args:
+        weights: For `quality`, `dr`, `disease` and `vessels`.
+
+    Attributes:
+        fingerprint: Changes with any model.
+    """
+
+    def __init__(self, weights: Mapping[str, Weights]) -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise FundusError("Screening needs the TensorFlow backend: unset KERAS_BACKEND.")
+        self.weights = dict(weights)
+        self._paths = {role: locate(each).resolve() for role, each in weights.items()}
+        self._open, self._frozen = cache(open_model), cache(freeze)
+        self.predictors = {role: self._predictor(role) for role in weights}
+        for role, (wanted, fits) in _NEEDS.items():
+            if not fits(found := self.predictors[role].description):
+                raise FundusError(
+                    f"--{role} needs {wanted}, but {weights[role]} answers {found.task} "
+                    f"({', '.join(found.classes)})."
+                )
+        # The check for things that are no fundus is the bundled one, unless a file has its own.
+        checkers = (self._paths[role] for role in _NEEDS if self._is_shared(role))
+        self._paths[IS_FUNDUS] = path = next(checkers, locate("quality").resolve())
+        self.predictors[IS_FUNDUS] = predictor_of(self._open(path), path, None, IS_FUNDUS)
+        digests = [(role, _digest(self._paths[role])) for role in sorted(self._paths)]
+        self.fingerprint = hashlib.sha256(repr(digests).encode()).hexdigest()[:6]
+
+    def _predictor(self, role: str) -> Predictor:
+        path, head = self._paths[role], bundled_head(self.weights[role])
+        if path.is_dir():
+            return load(path)
+        return predictor_of(
+            self._open(path), path, None, head or ("dr" if role == VESSELS else role)
+        )
+
+    def _is_shared(self, role: str) -> bool:
+        path = self._paths[role]
+        return path.is_file() and isinstance(self._open(path).output, dict)
+
+    def description(self, role: str) -> Description:
+        return self.predictors[role].description
+
+    @property
+    def frame_size(self) -> int:
+        return max(self.description(role).frame_size for role in self.predictors)
+
+    @property
+    def keras_models(self) -> list[keras.Model]:
+        return [self._open(path) for path in set(self._paths.values()) if path.is_file()]
+
+    def classify(
+        self, roles: Iterable[str], frame_of: Callable[[int], tf.Tensor], for_heat: bool
+    ) -> dict[str, ClassOutput]:
+        """In a graph. `frame_of` gives the photograph's frame of a size.
+
+        `ClassOutput.heat` may be called only with `for_heat`.
+        """
+
+        @cache
+        def shared_pass(path: Path) -> dict[str, tf.Tensor]:
+            model = self._open(path)
+            frame = frame_of(model.input_shape[1])
+            if not for_heat:  # Signatures that call one function share its weights.
+                return self._frozen(model)(frame[None])
+            with constant_weights(model):
+                return model(tf.cast(frame[None], tf.float32), training=False)
+
+        def output(role: str) -> ClassOutput:
+            if self._is_shared(role):
+                outputs = shared_pass(self._paths[role])
+                p = outputs[role][0]
+                return ClassOutput(
+                    p, partial(heat_of, tf.math.log(p + 1e-30), maps=outputs["maps"])
+                )
+            predictor = self.predictors[role]
+            frame = frame_of(predictor.description.frame_size)
+            heat = predictor.model and (lambda i: grad_cam(predictor.model)(frame, i)["heat"])
+            return ClassOutput(predictor.forward(frame[None])[0], heat)
+
+        return {role: output(role) for role in roles}
+
+
+def _digest(path: Path) -> list[str]:
+    return [file_digest(file) for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
