@@ -4,6 +4,8 @@ import hashlib
 from functools import lru_cache
 from pathlib import Path
 
+UNREADABLE = "unreadable"
+
 
 def file_digest(path: Path) -> str:
     """Of the file's content. A file is read again only if it has changed."""
@@ -11,7 +13,7 @@ def file_digest(path: Path) -> str:
         status = path.stat()
         return _digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     except OSError:  # Whoever decodes the file reports why it cannot be read.
-        return "unreadable"
+        return UNREADABLE
 
 
 @lru_cache(maxsize=2**18)

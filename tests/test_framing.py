@@ -134,7 +134,8 @@ def test_a_squashed_copy_on_white_gives_the_same_frame(photograph):
     ids=["black", "white", "orange", "noise", "face", "cat", "cup", "page", "moon"],
 )
 def test_says_when_there_is_no_fundus(pixels):
-    assert frame(pixels) is None
+    with pytest.raises(ImageError, match="no fundus"):
+        framing.frame_photograph(photograph_from_array(pixels), 128)
 
 
 PAIRS = {

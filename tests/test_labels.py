@@ -47,13 +47,29 @@ def test_yes_and_no_are_not_scored_as_grades(grader, labelled, answers, cli):
     assert report["metrics"]["accuracy"]["value"] == right.mean() > 0.7
 
 
+def test_a_relabel_that_explains_nothing_settles_nothing(grader, labelled):
+    labels = [*(1 * (GRADES[1:] > 1)), "-"]
+    with pytest.raises(FundusError, match="names none of the labels"):
+        fundus_tf.evaluate(grader, labelled(labels[:-1]), relabel={"referable": 1})
+    with pytest.raises(FundusError, match="several scales"):
+        fundus_tf.evaluate(grader, labelled(labels), relabel={"-": 0})
+
+
+def test_answers_of_yes_or_no_are_not_scored_as_grades(labelled):
+    truth, is_referable = labelled(GRADES), 1 * (GRADES > 1)
+    with pytest.raises(FundusError, match="only 0 and 1"):
+        fundus_tf.evaluate(data=truth, predictions=labelled(is_referable, "p.csv"))
+    words = labelled(np.array(["not_referable", "referable"])[is_referable], "p.csv")
+    assert fundus_tf.evaluate(data=truth, predictions=words)["confusion"] == [[8, 0], [0, 12]]
+
+
 def test_grades_from_0_to_3_may_be_messidors(grader, labelled, tmp_path):
     table = labelled(GRADES.clip(0, 3))
     with pytest.raises(FundusError, match=r"1=not_referable,2=referable,3=referable .*Messidor"):
         fundus_tf.evaluate(grader, table)
     with pytest.raises(FundusError, match="Messidor"):
         fundus_tf.train("ammf-idrid", table, preset="smoke", out=tmp_path / "run")
-    assert "qwk" in fundus_tf.evaluate(grader, table, relabel={0: 0})["metrics"]
+    assert "qwk" in fundus_tf.evaluate(grader, table, relabel={n: n for n in range(4)})["metrics"]
 
 
 def test_names_stand_for_grades_once_told(grader, labelled):
@@ -100,7 +116,14 @@ def test_a_tool_that_never_finds_disease_has_no_sensitivity(labelled):
     [
         *("nodr dr", "anodr bdr", "2_normal 1_cataract", "NRG RG", "nonreferable referable"),
         *("gradable ungradable", "gradable not_gradable", "normal not_normal", "N Y", "0 1"),
-        *("negative positive", "False True", "no_tumour tumour", "healthy NPDR", "other glaucoma"),
+        *(
+            "negative positive",
+            "False True",
+            "no_tumour tumour",
+            "healthy NPDR",
+            "other glaucoma",
+            "glaucoma-free suspect",
+        ),
     ],
 )
 def test_the_names_tell_the_finding_in_either_order(pair):
@@ -109,7 +132,7 @@ def test_the_names_tell_the_finding_in_either_order(pair):
 
 
 @pytest.mark.parametrize(
-    "pair", ["male female", "cataract glaucoma", "non_proliferative proliferative_dr x"]
+    "pair", ["male female", "cataract glaucoma", "NPDR proliferative", "mild_DR severe"]
 )
 def test_other_names_tell_none(pair):
     assert positive_class(pair.split()) is None
@@ -119,7 +142,16 @@ def test_other_names_tell_none(pair):
     "name",
     [
         *("RET{n:03}{OD}", "{n}_{OD}_{shot}", "{n}_{left}_macula", "P{n}-{L}-{shot}", "{n}{L}"),
-        *("{OD}_{n:03}", "img_{L}_{n}", "{left}_{n}", "{n} {left} eye ({shot})", "{n}_{L}{shot}"),
+        *(
+            "{OD}_{n:03}",
+            "img_{L}_{n}",
+            "{left}_{n}",
+            "{n} {left} eye ({shot})",
+            "{n}_{L}{shot}",
+            "{n}_2024_10{shot}{n}{n}_{OD}",
+            "{left}_patient_{n}",
+            "site_{n}_{shot}_{OD}",
+        ),
     ],
 )
 def test_both_eyes_and_all_shots_are_one_patient(name):

@@ -158,6 +158,7 @@ def test_tables_workbooks_and_folders_agree(tmp_path):
         ("image,label,patient\n2,x,1.23457E+11", "row 2: a spreadsheet has rounded"),
         ("image;label;patient\n2;x;1,23457E+11", "row 2: a spreadsheet has rounded"),
         ("\xff\xfei\0m\0a\0g\0e\0", "is UTF-16"),
+        ("image,label\n2,Not graded", "row 2: the label is Not graded"),
         ("2.jpg,x\nand so on", "row 2: expected a picture's name and its label"),
         ("image,label\n2,", "row 2: the label is empty"),
         ("image,label,split\n\n2,x,holdout", "row 3: the split must be"),
@@ -215,7 +216,7 @@ def test_a_vessel_recipe_trains_on_images_with_masks(tmp_path):
         ("DR No_DR", "No_DR DR"),
         ("dr nodr", "nodr dr"),
         ("drusen non_drusen", "non_drusen drusen"),
-        ("glaucoma sano", "sano glaucoma"),
+        ("glaucoma other", "other glaucoma"),
         ("g10 g2 G2 g1", "g1 G2 g10"),
     ],
 )
@@ -300,7 +301,10 @@ def test_patients_come_from_folders_and_eyes_but_not_from_restarted_numbers(tmp_
     touch(tmp_path / "c", *(f"top/p{n}/scan{k}.jpg" for n in range(12) for k in range(2)))
     rows = [f"p{n}/scan{k},{k}" for n in range(12) for k in range(2)]
     (tmp_path / "c/labels.csv").write_text("\n".join(["image,label", *rows]))
-    assert [patients(tmp_path / name) for name in "abc"] == [6, 12, 12]
+    touch(
+        tmp_path / "d", *(f"{'xy'[n % 2]}/{eye}/{n}.jpg" for n in range(6) for eye in ("OD", "OS"))
+    )
+    assert [patients(tmp_path / name) for name in "abcd"] == [6, 12, 12, 6]
 
 
 @pytest.mark.parametrize("tops", [("Training_Data", "Holdout"), ("clinicA", "clinicB")])
@@ -367,7 +371,7 @@ def test_lists_without_a_header_are_read_and_notes_are_not(tmp_path):
     (tmp_path / "valid.txt").write_text("valid/2.jpg\t1")
     (tmp_path / "test.txt").write_text("image\tDR_level\n3\t2")
     (tmp_path / "notes.txt").write_text("3.jpg is out of focus", "utf-16")
-    (tmp_path / "more notes.txt").write_text("3.jpg is out of focus")
+    (tmp_path / "more notes.txt").write_text("3.jpg blurry")
     assert {name: (x[0], x[2]) for name, x in read(tmp_path).items()} == {
         "train/a b.jpg": ("0", "train"),
         "valid/2.jpg": ("1", "validation"),

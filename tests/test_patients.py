@@ -91,6 +91,12 @@ def test_a_number_is_one_patient_with_or_without_its_zeros(tmp_path):
     assert len(patients(tmp_path, "image,patient\n1_left,007\n1_right,7")) == 1
 
 
+def test_a_return_visit_for_one_eye_leaves_the_other_unread(tmp_path):
+    first = listed_in(tmp_path, "image,patient\n1_left,Ann\n1_right,Ann", ["1_left.jpg"])
+    listed = listed_in(tmp_path, "image,patient\n2_left,Ann", ["2_left.jpg"], before=first)
+    assert [entry.eye for entry in listed if not entry.photograph] == ["right"]
+
+
 def test_a_later_table_adds_to_an_earlier_one_and_may_correct_it(tmp_path):
     def later(text, *images):
         listed = listed_in(tmp_path, f"image,patient\n{text}", images, before=monday)

@@ -94,6 +94,7 @@ def test_masks_agree_however_they_are_stored(tmp_path):
         ([0, 1, 2], "a.png"),
         ([0, 1, 2, 3, 4, 9], "a.png"),
         ([0, 100, 255], "a.png"),
+        ([0, 29, 76, 150, 255], "a.png"),
         ([0, 100, 255], "a.jpg"),
         ([(0, 0, 0), (255, 0, 0), (0, 0, 90)], "a.png"),
         ([(68, 1, 84), (33, 145, 140), (253, 231, 37)], "a.png"),
@@ -105,8 +106,13 @@ def test_no_class_of_a_mask_is_lost(tmp_path, values, name):
         classes[8:-8, 24 * number : 24 * number + 8] = number
     path = save(tmp_path / name, np.uint8(values)[classes], quality=90)
     assert np.array_equal(read_mask(path), classes > 0)
-    if name == "a.png" and len(values) == 3:
+    if name == "a.png" and (len(values) == 3 or max(values) < 10):
         assert np.array_equal(read_map(path), classes > 0)
+
+
+def test_255_beside_class_numbers_is_not_guessed_at(tmp_path):
+    with pytest.raises(ImageError, match="255 beside class numbers"):
+        read_mask(save(tmp_path / "a.png", np.uint8(np.where(INSIDE, VESSELS, 255))))
 
 
 def test_soft_edges_are_cut_at_half(tmp_path):
@@ -263,6 +269,16 @@ def test_a_true_colour_tag_stands_whatever_the_tint(tmp_path, seed):
     ):
         found = read_photograph(save_dicom(tmp_path / colour, colour, pixels=stored)).pixels
         assert np.abs(found.astype(int) - pixels).max() <= 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_false_rgb_tag_falls_whatever_the_tint(tmp_path, seed):
+    pixels = np.uint8(PIXELS[..., :1] / 255 * np.random.default_rng(seed).uniform(20, 255, 3))
+    plain = save_dicom(tmp_path / "a", "RGB", pixels=convert_color_space(pixels, "RGB", "YBR_FULL"))
+    rimless = pixels[45:115, 50:120]
+    packed = retagged(save_dicom(tmp_path / "b", "RGB", BASELINE, rimless))
+    for path, expected in ((plain, pixels), (packed, rimless)):
+        assert np.abs(read_photograph(path).pixels.astype(int) - expected).mean() < 2
 
 
 @pytest.mark.parametrize(

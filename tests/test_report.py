@@ -45,7 +45,7 @@ def test_rows_open_their_pictures_and_names_stay_text(browser, screener, tmp_pat
     browser.get((shutil.move(tmp_path / "out", tmp_path / "sent") / "index.html").as_uri())
 
     assert column(browser, 1) == ["Not assessed", "None found"]
-    assert column(browser, 2) == ["blurred.png", f"{MARKUP}</script>#?.png"]
+    assert column(browser, 2) == ["in/blurred.png", f"in/{MARKUP}</script>#?.png"]
     assert column(browser, 2, "patients") == ["</script><b>Bo"]
     assert column(browser, 3) == ["", "0"]
     assert "new photograph or a person's look" in column(browser, 5)[0]

@@ -185,8 +185,20 @@ def test_a_card_that_reuses_a_name_loses_no_patient(screener, examined, tmp_path
     assert "since taken this file's name" in first["detail"]
     people = {x["patient"]: x["status"] for x in read_csv(out / "screening_by_patient.csv")}
     assert people == {"Ann": "ungradable", "Bo": "ok", "Cy": "error"}
+    (out / ".screening.json").unlink()  # As in a copy without hidden files.
+    before = read_csv(out / "screening_by_patient.csv")
+    screen_into(screener, [tmp_path / "filed"], out, None)
+    assert read_csv(out / "screening_by_patient.csv") == before
     page = (out / "index.html").read_text()
     assert "IMG_0001.jpg (earlier)" in page and tmp_path.name not in page
+
+
+def test_an_unread_photograph_keeps_its_row_when_the_card_is_wiped(screener, tmp_path):
+    (path := tmp_path / "IMG_1.heic").write_bytes(bytes(99))
+    screen_into(screener, [path, tmp_path / "mistyped.jpg"], tmp_path / "out", None)
+    path.unlink()
+    screen_into(screener, [save(tmp_path / "IMG_2.jpg", EYE)], tmp_path / "out", None)
+    assert [row["status"] for row in read_csv(tmp_path / "out/screening.csv")] == ["error", "ok"]
 
 
 def test_a_table_saved_again_resumes_and_one_that_lost_a_row_does_not(screener, clinic, tmp_path):

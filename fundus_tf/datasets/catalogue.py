@@ -71,7 +71,7 @@ def list_data(path: Path, expected: Sequence[str] = (), relabel: Relabel = None)
         raise FundusError(f"{folder} holds over {MAX_FILES:,} files. Name one data set's folder.")
     if table:
         files = [table, *(file for file in files if not is_table(file))]
-    return Listing(folder, files, expected, meanings_of(relabel))
+    return Listing(folder, files, expected, meanings_of(relabel), table)
 
 
 def meanings_of(relabel: Relabel) -> dict[str, str]:

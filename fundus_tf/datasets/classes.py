@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fundus_tf.datasets.files.names import folded
-from fundus_tf.datasets.sample import OWN, Sample
+from fundus_tf.datasets.sample import OWN, RELABELLED, Sample
 from fundus_tf.datasets.targets import CLASSES
 from fundus_tf.errors import FundusError
 
 MAX_CLASSES = 100
 _HEALTHY = (
     r"good|grad[e]?able|usable|accept(ed|able)?|normal(es?)?|healthy|neg(ative?)?|controls?|clear"
-    r"|none|no[nt]?|without|absent|false|wnl|nrg"
+    r"|none|no[nt]?|without|absent|false|wnl|nrg|free"
 )
 _FINDING = (
     r"(np|p|r)?dr|(diabetic)?retinopathy|diabetic|refer(r?able|ral)?|glaucoma(tous)?|rg|cataracts?"
@@ -56,8 +56,8 @@ def positive_class(classes: Sequence[str]) -> str | None:
     for no, yes in (classes, classes[::-1]):
         if (folded(no), folded(yes)) in _NO_AND_YES or _negates(folded(no), folded(yes)):
             return yes
-    signs = [-1 if _is_healthy(name) else _has_word(_FINDING, name) for name in classes]
-    return None if signs[0] == signs[1] else classes[signs[1] > signs[0]]
+    healthy = [_is_healthy(name) or folded(name) in ("other", "others", "rest") for name in classes]
+    return None if healthy[0] == healthy[1] else classes[healthy[0]]
 
 
 def _negates(name: str, other: str) -> bool:
@@ -85,9 +85,11 @@ def _natural(name: str) -> list[tuple[float, str]]:
 
 def require_plain_grades(samples: Sequence[Sample], target: str) -> None:
     """Own numbers are taken for the grades 0 to 4 only if no other usual scale gives them too."""
-    given = sorted({s.labels[target] for s in samples if s.dataset == OWN and target in s.labels})
+    own = [sample for sample in samples if sample.dataset == OWN and target in sample.labels]
+    given = sorted({sample.labels[target] for sample in own})
+    unexplained = {sample.labels[target] for sample in own if RELABELLED not in sample.notes}
     reaches_the_top = "4" in given and ("0" in given or "1" not in given)
-    if not set(given) <= set(CLASSES["dr"]) or given in ([], ["0"]) or reaches_the_top:
+    if not set(given) <= set(CLASSES["dr"]) or unexplained <= {"0"} or reaches_the_top:
         return
 
     def option(names: Iterable[str]) -> str:

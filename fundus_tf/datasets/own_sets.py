@@ -12,9 +12,9 @@ from typing import Any
 from fundus_tf.datasets.files import columns
 from fundus_tf.datasets.files.listing import Listing
 from fundus_tf.datasets.files.names import NameIndex, folded, name_stem, shared_depth, stem_of
-from fundus_tf.datasets.files.people import patient_in, people_in_names
+from fundus_tf.datasets.files.people import eye_in_name, patient_in, people_in_names
 from fundus_tf.datasets.files.tables import Row, Table, cell_text
-from fundus_tf.datasets.sample import OWN, UNSPLIT, Layout, Sample
+from fundus_tf.datasets.sample import OWN, RELABELLED, UNSPLIT, Layout, Sample
 from fundus_tf.datasets.targets import ANY_TARGET
 from fundus_tf.errors import FundusError
 from fundus_tf.progress import notice
@@ -29,7 +29,8 @@ _MASK_WORD = (
     r"|gt|seg|vessel)s?1?"
 )
 _MASK_ENDING = f"[ _.-]{_MASK_WORD}$"
-_PLAIN_FOLDER = r"(?:image|img|photo|photograph)s?|(?:left|right|od|os)(?:[ _-]?eyes?)?"
+_EYE_FOLDER = r"(?:left|right|od|os)(?:[ _-]?eyes?)?"
+_PLAIN_FOLDER = rf"(?:image|img|photo|photograph)s?|{_EYE_FOLDER}"
 # Fewer folders than this are batches or cameras, not patients.
 _FEWEST_PATIENT_FOLDERS = 10
 
@@ -38,12 +39,20 @@ def _read_own(listing: Listing) -> list[Sample]:
     samples = list(_from_tables(listing))
     if not (samples or listing.missing):
         samples = list(_with_masks(listing)) or list(_by_class(listing))
-    return [_relabelled(sample, listing.relabel) for sample in _with_patients(samples)]
+    samples = [_relabelled(sample, listing.relabel) for sample in _with_patients(samples)]
+    if listing.relabel and samples and not any(RELABELLED in sample.notes for sample in samples):
+        given = sorted({label for sample in samples for label in sample.labels.values()})
+        raise FundusError(
+            f"--relabel names none of the labels in {listing.root} ({', '.join(given[:10])}). "
+            "Write each as LABEL=CLASS, with your label first."
+        )
+    return samples
 
 
 def _relabelled(sample: Sample, meanings: Mapping[str, str]) -> Sample:
-    if meaning := meanings.get(folded(sample.labels.get(ANY_TARGET, ""))):
-        return replace(sample, labels={ANY_TARGET: meaning})
+    label = sample.labels.get(ANY_TARGET, "")
+    if meaning := meanings.get(folded(label)):
+        return replace(sample, labels={ANY_TARGET: meaning}, notes={RELABELLED: label})
     return sample
 
 
@@ -61,25 +70,37 @@ def _with_patients(samples: Sequence[Sample]) -> list[Sample]:
     by_folder = (
         len({names[shared] for names in folders if names[shared:]}) >= _FEWEST_PATIENT_FOLDERS
     )
-    stems = Counter(stem_of(sample.image) for sample in samples)
+    # A folder for each eye says what a word in the name would.
+    stems = ["_".join([stem_of(sample.image), *_eye_folders(sample)[-1:]]) for sample in samples]
+    repeats = Counter(stems)
 
-    def patient(sample: Sample, names: list[str], person: str | None) -> str:
-        stem = stem_of(sample.image)
+    def patient(sample: Sample, names: list[str], stem: str, person: str | None) -> str:
         if names[shared:] and (by_folder or person == ""):
             return names[shared if by_folder else -1]
         # Numbering often starts again in each folder, so a bare number is not one person's.
-        return person or (stem if person is None and stems[stem] == 1 else folded(sample.name))
+        return person or (stem if person is None and repeats[stem] == 1 else folded(sample.name))
 
-    people = people_in_names([stem_of(sample.image) for sample in samples])
     named = [
-        replace(sample, patient=sample.patient or patient(sample, names, person))
-        for sample, names, person in zip(samples, folders, people, strict=True)
+        replace(sample, patient=sample.patient or patient(sample, names, stem, person))
+        for sample, names, stem, person in zip(
+            samples, folders, stems, people_in_names(stems), strict=True
+        )
     ]
     notice(
         f"With no patient column, the {len(named)} photographs are taken to be of "
         f"{len({sample.group for sample in named})} patients, by their names and folders."
     )
     return named
+
+
+def _eye_folders(sample: Sample) -> list[str]:
+    folders = map(folded, PurePosixPath(sample.name).parent.parts)
+    has_eye = eye_in_name(stem_of(sample.image))
+    return [
+        name.removesuffix("s") if "eye" in name else name
+        for name in folders
+        if re.fullmatch(_EYE_FOLDER, name) and not has_eye
+    ]
 
 
 def _own_folders(sample: Sample) -> list[str]:

@@ -17,6 +17,8 @@ from fundus_tf.images.masks import read_mask
 
 # The name of a user's own data, and the split of its photographs where none is given.
 OWN, UNSPLIT = "own", "unsplit"
+# The note that holds a label as it was, where the user said what it stands for.
+RELABELLED = "relabelled"
 
 
 @dataclass(frozen=True)

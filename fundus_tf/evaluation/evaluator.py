@@ -47,7 +47,7 @@ def evaluate(
     )
     used = uses(description.split, samples, weights)
     own = [use for use, sample in zip(used, samples, strict=True) if sample.dataset == OWN]
-    if description.is_grader and not (relabel or any(own)):
+    if description.is_grader:
         require_plain_grades(samples, target)
     if any(own) and split is None:
         notice("The model was trained on this set, so only its held-out photographs are scored.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Generic, TypeVar
 
@@ -16,7 +17,7 @@ from fundus_tf.datasets.files.names import NameIndex, folded
 from fundus_tf.datasets.files.tables import Row, column_key
 from fundus_tf.datasets.sample import Sample, naming
 from fundus_tf.datasets.splits import SplitRule
-from fundus_tf.datasets.targets import CLASSES, VESSELS
+from fundus_tf.datasets.targets import CLASSES, LOWEST_POSITIVE_GRADE, VESSELS, binary_labels
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.class_metrics import score_answer
 from fundus_tf.evaluation.evaluator import choose_split, read_for, report_on
@@ -151,11 +152,16 @@ def _classes(
         classes = CLASSES["dr"]
         target, samples = read_for(task, classes, data, relabel)
     else:
-        target, samples = task, read_datasets(data, (), task, relabel=relabel)
+        target, samples = task, _answering(task, read_datasets(data, (), task, relabel=relabel))
         classes = find_classes(samples, task, {meanings.get(folded(x), x) for x in predicted})
         samples = spelled_as(classes, samples, target)
-    if classes == CLASSES["dr"] and not relabel:
+    if classes == CLASSES["dr"]:
         require_plain_grades(samples, target)
+        if not gives_grades and predicted == {"0", "1"}:
+            raise FundusError(
+                "The data have five grades, and the predictions only 0 and 1. If those mean no and "
+                "yes, write them as not_referable and referable, or as normal and dr."
+            )
     samples = SplitRule().apply(samples)
     name, chosen = choose_split(samples, split, 1, target)
     named = [(_image_of(r), (_probabilities(r, classes, meanings), _refers(r))) for r in rows]
@@ -171,6 +177,15 @@ def _classes(
 
     protocol = {"task": target, "split": name, "observer": 1, "parameters": None}
     return report_on(chosen, score, protocol, out)
+
+
+def _answering(task: str, samples: list[Sample]) -> list[Sample]:
+    """Own grades also answer a question of yes or no."""
+    labels = {sample.labels[task] for sample in samples}
+    if task not in LOWEST_POSITIVE_GRADE or not labels <= set(CLASSES["dr"]):
+        return samples
+    require_plain_grades(samples, task)
+    return [replace(s, labels=binary_labels(int(s.labels[task]))) for s in samples]
 
 
 def _refers(row: Row) -> bool | None:

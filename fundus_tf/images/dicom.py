@@ -1,5 +1,6 @@
 """Reads the pixels of a DICOM file. No other field is returned, or quoted in a message."""
 
+import io
 import logging
 import warnings
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL.JpegImagePlugin import JpegImageFile
 
 from fundus_tf.errors import ImageError
 
@@ -115,7 +117,12 @@ def _shown_pixels(values: np.ndarray, file: Any) -> np.ndarray:
     shown = as_bytes(values, stated_bits if stated_bits < 16 and values.max() > 255 else None)
     if coding == "MONOCHROME1":
         return 255 - shown
-    if shown.ndim == 3 and _is_ycbcr(shown, coding.startswith(("YBR_FULL", "YBR_PARTIAL"))):
+    if shown.ndim == 2:
+        return shown
+    is_ycbcr = _stream_is_ycbcr(file)
+    if is_ycbcr is None:
+        is_ycbcr = _looks_like_ycbcr(shown, coding.startswith(("YBR_FULL", "YBR_PARTIAL")))
+    if is_ycbcr:
         shown = pixels.convert_color_space(shown, "YBR_FULL", "RGB")
     return shown
 
@@ -129,9 +136,27 @@ def as_bytes(values: np.ndarray, bits: int | None = None) -> np.ndarray:
     return np.rint(values.astype("float32") * (255 / (2**bits - 1))).clip(0, 255).astype("uint8")
 
 
-def _is_ycbcr(channels: np.ndarray, as_tagged: bool) -> bool:
-    """The tag stands, unless only the other coding gives the colours of a retina and surround."""
+def _stream_is_ycbcr(file: Any) -> bool | None:
+    """What a lossy JPEG stream says of itself, if anything. It is right where the tag is not."""
+    from pydicom import encaps, uid
+
+    lossy = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+    if file.file_meta.TransferSyntaxUID not in lossy or file.BitsAllocated > 8:
+        return None
+    stream = next(encaps.generate_frames(file.PixelData, number_of_frames=1))
+    with JpegImageFile(io.BytesIO(stream)) as jpeg:
+        if "jfif" in jpeg.info or len({layer[1:3] for layer in jpeg.layer}) > 1:  # Subsampled.
+            return True
+        return bool(jpeg.info["adobe_transform"]) if "adobe_transform" in jpeg.info else None
+
+
+def _looks_like_ycbcr(channels: np.ndarray, as_tagged: bool) -> bool:
+    """The tag stands, unless only the other coding gives a black surround or a retina's colours."""
     first, second, third = np.moveaxis(channels[::4, ::4].astype(int), -1, 0)
+    for is_ycbcr, neutral in ((True, 128), (False, 0)):
+        is_black = (first < 20) & (abs(second - neutral) < 12) & (abs(third - neutral) < 12)
+        if is_black.mean() > 0.03:
+            return is_ycbcr
     warm_as_rgb = np.mean((first >= third - 8) & (second >= third - 30))
     warm_as_ycbcr = np.mean((third >= 120) & (third >= second - 8) & (second <= 140))
     tagged, other = (warm_as_ycbcr, warm_as_rgb) if as_tagged else (warm_as_rgb, warm_as_ycbcr)

@@ -126,4 +126,7 @@ def has_several_fields(thumbnail: tf.Tensor, height_by_width: tf.Tensor) -> tf.T
     # A circle fills 0.79 of its square. Half of one, or a crescent beside a shadow, fills far less.
     are_round = tf.reduce_all(area > 0.62 * thickest * thickest * stretch, 0)
     is_grid = tf.reduce_all(tf.reduce_any(are_large & (narrowing < 0.35), 1))
-    return is_grid | tf.reduce_any(are_large & are_round & (narrowing < 0.85))
+    is_on_plain_ground = (tf.reduce_max(surround) < 40) | (tf.reduce_min(surround) > 235)
+    return is_on_plain_ground & (
+        is_grid | tf.reduce_any(are_large & are_round & (narrowing < 0.85))
+    )

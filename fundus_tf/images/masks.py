@@ -11,14 +11,17 @@ from fundus_tf.images.photographs import image_array, opened_picture
 
 # With more levels than this, a mask has soft edges, or was saved as a JPEG.
 _MOST_EXACT_LEVELS = 4
-# No soft mask is this faint, so such values are class numbers.
-_HIGHEST_CLASS_NUMBER = 32
+# No soft mask, or map of vessels, is this faint, so such values are class numbers.
+_HIGHEST_CLASS_NUMBER = 16
 
 
 def read_mask(path: Path) -> np.ndarray:
     """True on every class but the background, be they 0/1/2, 0/255, greys or colours."""
     levels = _levels(path)
-    if _has_few_levels(levels) or 1 < levels.max() <= _HIGHEST_CLASS_NUMBER:
+    is_exact = _has_few_levels(levels)
+    if is_exact and levels.min() == 0 and levels.max() == 255 and (levels == 1).any():
+        raise ImageError("it holds 255 beside class numbers. Set what is to be ignored to 0")
+    if is_exact or 1 < levels.max() <= _HIGHEST_CLASS_NUMBER:
         return _above_background(levels)
     return levels > _faintest_class(levels) / 2
 
@@ -30,7 +33,7 @@ def read_map(path: Path) -> np.ndarray:
         if not (levels.min() >= 0 and levels.max() <= 1):
             raise ImageError("a map of floats must hold probabilities from 0 to 1")
         return levels
-    if _has_few_levels(levels):
+    if _has_few_levels(levels) or levels.max() <= _HIGHEST_CLASS_NUMBER:
         return _above_background(levels).astype("float32")
     return levels.astype("float32") / (255 if levels.dtype == np.uint8 else 2**16 - 1)
 
@@ -48,8 +51,8 @@ def _faintest_class(levels: np.ndarray) -> float:
     """Soft edges pass through every level, but only a class has flat stretches."""
     top = float(levels.max())
     spread = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((3, 3), "uint8"))
-    flat = levels[(spread < 0.08 * top) & (levels > 0.15 * top)]
-    return float(np.quantile(flat, 0.1)) if flat.size else top
+    flat = levels[(spread < 0.08 * top) & (levels > 0.1 * top)]
+    return float(np.quantile(flat, 0.03)) if flat.size else top
 
 
 def _levels(path: Path) -> np.ndarray:

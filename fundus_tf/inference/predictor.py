@@ -103,18 +103,17 @@ class Predictor:
         self.description, self.parameters = description, parameters
         self._make_forward, self._model = make_forward, model
         self.forward, self._grad_cam = make_forward(), self._lazy_grad_cam()
-        self._checksum: int | None = None
+        self._checksum, self._is_exposed = model and _checksum(model), False
 
     @property
     def model(self) -> Any:
         """The Keras model, or None if it came from a SavedModel. `predict` follows its changes."""
-        if self._checksum is None and self._model is not None:
-            self._checksum = _checksum(self._model)
+        self._is_exposed = self._model is not None
         return self._model
 
     def _follow_weights(self) -> None:
         """The graphs hold the weights as constants. Only who asked for `model` can change those."""
-        if self._checksum is not None and self._checksum != (now := _checksum(self._model)):
+        if self._is_exposed and self._checksum != (now := _checksum(self._model)):
             self.forward, self._grad_cam = self._make_forward(), self._lazy_grad_cam()
             self._checksum = now
 

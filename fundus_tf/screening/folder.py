@@ -27,6 +27,7 @@ from fundus_tf.screening.patients import (
     write_patients,
 )
 from fundus_tf.screening.table import (
+    NO_CONTENT,
     TABLE,
     Fingerprint,
     appending,
@@ -179,16 +180,17 @@ def _still_true(earlier: Sequence[Findings], prints: Prints, out: Path) -> dict[
 
 
 def _of_others(earlier: Sequence[Findings], prints: Prints) -> list[Findings]:
-    """The rows that none of these photographs takes over. A deleted or mended file's error goes.
+    """The rows that none of these photographs takes over. That of a path with no file goes.
 
     A row outlives its file, since a camera's card gives the same name to the next patient.
     """
     places, contents = {p.place for p in prints.values()}, {p.content for p in prints.values()}
+    contents.add(NO_CONTENT)
     others = []
     for row in earlier:
         own = Fingerprint.of_row(row)
         is_replaced = own.place in places or row.detail.endswith(_REPLACED)
-        is_all_that_is_left = own.content not in contents and row.status != "error"
+        is_all_that_is_left = own.content not in contents
         if is_replaced and is_all_that_is_left:
             detail = "; ".join(filter(None, [_own_detail(row), _REPLACED]))
             others.append(own.stamp(replace(row, detail=detail)))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fundus_tf.datasets.files.tables import cell_text
@@ -39,15 +39,19 @@ def _require_as_reported(out: Path, rows: Sequence[Findings]) -> None:
 def _listed(out: Path, rows: Sequence[Findings]) -> Iterator[Listed]:
     """That table names only each patient's worse eye, and counts their other photographs."""
     table = out / PATIENT_TABLE
-    photographs = {row.image: photograph_of(row) for row in rows}
-    statuses = {row.image: row.status for row in rows}
+    # A file's name may have been reused, so the answers must agree too.
+    by_cells = {_identity(row.cells()): row for row in rows}
     for row in read_csv(table) if is_ours(table, PATIENT_HEADER) else ():
-        image = row["image"]
+        image, worse = row["image"], by_cells.get(_identity(row))
         yield Listed(
             cell_text(row["patient"]),
             row["worse_eye"],
             image,
-            photographs.get(image),
+            photograph_of(worse) if worse else None,
             others=int(row["photographs"]) - 1,
-            others_not_assessed=int(row["not_assessed"]) - (statuses.get(image) != "ok"),
+            others_not_assessed=int(row["not_assessed"]) - (row["status"] != "ok"),
         )
+
+
+def _identity(cells: Mapping[str, object]) -> tuple[str, ...]:
+    return tuple(str(cells[name] or "") for name in ("image", "status", "p_referable"))

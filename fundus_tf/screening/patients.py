@@ -107,12 +107,12 @@ def _claim(entry: Listed) -> tuple[str, str]:
 def _not_replaced(before: Sequence[Listed], now: Collection[Listed]) -> list[Listed]:
     """A later table may give a photograph to another patient, or mend a name that fitted none."""
     photographs = {entry.photograph for entry in now}
-    patients = {patient_key(entry.patient) for entry in now}
+    eyes = {(patient_key(entry.patient), entry.eye) for entry in now}
 
     def stays(entry: Listed) -> bool:
         if entry.photograph:
             return entry.photograph not in photographs
-        return patient_key(entry.patient) not in patients
+        return (patient_key(entry.patient), entry.eye) not in eyes
 
     return list(filter(stays, before))
 

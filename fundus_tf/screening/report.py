@@ -1,5 +1,6 @@
 """Writes `index.html`, which needs no server and no network."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,7 +37,9 @@ def file_name(image: str, given: Path | None = None) -> str:
     if not (path.anchor or ".." in path.parts):
         return image
     if given and given != Path(image):
-        return Path(image).relative_to(given).as_posix()
+        return (
+            Path(os.path.abspath(image)).relative_to(Path(os.path.abspath(given)).parent).as_posix()
+        )
     return path.name
 
 

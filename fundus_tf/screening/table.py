@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from fundus_tf.datasets.files.tables import cell_text
-from fundus_tf.digests import file_digest
+from fundus_tf.digests import UNREADABLE, file_digest
 from fundus_tf.errors import FundusError
 from fundus_tf.files import require_replaceable, spreadsheet_safe, write_csv, writing_to
 from fundus_tf.screening.findings import COLUMNS, Findings
@@ -68,6 +68,9 @@ def place_of(image: str | Path) -> str:
 
 def _hash(text: str, letters: int) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:letters]
+
+
+NO_CONTENT = _hash(UNREADABLE, 16)
 
 
 def finished_rows(path: Path, models: str) -> list[Findings]:

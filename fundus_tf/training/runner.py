@@ -42,10 +42,10 @@ def train(
     if isinstance(settings, JointSettings):
         for target in settings.targets:
             samples = spelled_as(CLASSES[target], samples, target)
-        if not (relabel or run.record.exists()):
+        if not run.record.exists():
             require_plain_grades(samples, "dr")
     elif isinstance(settings, ClassSettings):
-        settings = _with_classes(settings, samples, run, bool(relabel))
+        settings = _with_classes(settings, samples, run)
         samples = spelled_as(settings.classes or (), samples, settings.target)
     datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
     rule = SplitRule(datasets, settings.validation, settings.split_seed)
@@ -63,7 +63,7 @@ def train(
 
 
 def _with_classes(
-    settings: ClassSettings, samples: Sequence[Sample], run: RunFolder, is_relabelled: bool
+    settings: ClassSettings, samples: Sequence[Sample], run: RunFolder
 ) -> ClassSettings:
     if settings.classes:
         second = settings.classes[1] if len(settings.classes) == 2 else None
@@ -72,7 +72,7 @@ def _with_classes(
     if run.record.exists():  # It may have begun under a version that ordered them otherwise.
         begun = run.read_record()["settings"].get("classes") or ()
         classes = tuple(begun) if set(begun) == set(classes) else classes
-    elif classes == CLASSES["dr"] and not is_relabelled:
+    elif classes == CLASSES["dr"]:
         require_plain_grades(samples, settings.target)
     # Names in alphabetical order are not grades, so a far miss among them is no worse.
     ordinal = settings.ordinal * all(re.search(r"\d", name) for name in classes)

@@ -24,7 +24,8 @@ EYE = ("eye", "side", "laterality")
 # Marks and words for "not known", and spreadsheets' errors in any language, as `#REF!` or `#NV`.
 _NO_VALUE = re.compile(
     r"[-\N{EN DASH}\N{EM DASH}_.?/*#\s]*|#?n[/.]?[ad]\.?|<na>|nan|null|unk(nown)?|missing|tbd"
-    r"|#\S+[!?]|#nv|err:\d+",
+    r"|pending|not[ _-]?(available|applicable|graded|recorded|known|done)"
+    r"|#\S+[!?]|#\w/\w|#nv|err:\d+",
     re.IGNORECASE,
 )
 

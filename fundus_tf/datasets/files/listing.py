@@ -30,6 +30,7 @@ class Listing:
     Attributes:
         expected: The sets that the recipe or model is meant for.
         relabel: What the user's own labels stand for, by their folded text.
+        named_table: The table that the user named in place of a folder.
         missing: Fills with the files that should be there and are not.
     """
 
@@ -37,6 +38,7 @@ class Listing:
     files: Sequence[Path]
     expected: Sequence[str] = ()
     relabel: Mapping[str, str] = field(default_factory=dict)
+    named_table: Path | None = None
     missing: list[str] = field(default_factory=list)
     unreadable_tables: list[FundusError] = field(default_factory=list)
 
@@ -48,16 +50,17 @@ class Listing:
     def tables(self) -> list[Table]:
         """Those that can be read. A set may do without the others, so their errors are kept."""
         tables = []
-        for table in map(Table, filter(is_table, self.files)):
+        for path in filter(is_table, self.files):
+            table = Table(path, path == self.named_table or _is_named_for_labels(path))
             # Most text files are notes or licences, which count for nothing.
-            is_note = table.path.suffix.lower() == ".txt" and not _may_hold_labels(table.path)
+            is_text = path.suffix.lower() == ".txt"
             try:
                 next(table.first_cells(), None)
             except FundusError as error:
-                if not is_note:
+                if table.may_be_list or not is_text:
                     self.unreadable_tables.append(error)
                 continue
-            if not is_note or table.rows(*_LABELLED):
+            if not is_text or table.rows(*_LABELLED):
                 tables.append(table)
         return tables
 
@@ -132,8 +135,9 @@ class Listing:
             )
 
 
-def _may_hold_labels(path: Path) -> bool:
-    return bool(re.search("label|grade|diagnos", path.stem, re.IGNORECASE))
+def _is_named_for_labels(path: Path) -> bool:
+    words = r"train(ing)?|val(id(ation)?)?|dev|test(ing)?|labels?|grades?|annotations?|pred\w*"
+    return any(re.fullmatch(words, word) for word in re.split(r"[\W\d_]+", path.stem.lower()))
 
 
 def _elsewhere(found: Path, named: Path) -> bool:

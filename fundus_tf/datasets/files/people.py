@@ -3,21 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fundus_tf.datasets.files import columns
 from fundus_tf.datasets.files.names import folded
 from fundus_tf.datasets.files.tables import Row
 
 SIDES = {
-    **dict.fromkeys(("left", "l", "le", "os"), "left"),
-    **dict.fromkeys(("right", "r", "re", "od"), "right"),
+    **dict.fromkeys(("left", "l", "le", "lt", "os", "oi"), "left"),
+    **dict.fromkeys(("right", "r", "re", "rt", "od"), "right"),
 }
 # No letter stands beside it, as one does in `bright` or `photos`.
 _EYE = re.compile(rf"(?<![^\W\d_])({'|'.join(SIDES)})(?:[ _-]?eye)?(?![^\W\d_])")
 _PLAIN_SIDES = ("left", "right", "od", "os")
-_NOBODY = r"none|anon(ymous|ymi[sz]ed)?|no[ _-]?(id|name)|not[ _-]?known"
-# More names than this, with the same start, share a camera's prefix and not a patient's.
-_MOST_OF_ONE_PATIENT = 16
+_NOBODY = r"(none|anon(ymous|ymi[sz]ed)?|unknown|no[ _-]?(id|name))([ _-]?patient)?"
+# More names than this with one start, or fewer such starts, share a camera's prefix or a clinic's.
+_MOST_OF_ONE_PATIENT, _FEWEST_PATIENTS = 40, 10
 
 
 def patient_in(row: Row) -> str:
@@ -25,7 +26,7 @@ def patient_in(row: Row) -> str:
     patient = row.first_of(columns.PATIENT)
     if columns.is_empty(patient) or re.fullmatch(_NOBODY, patient, re.IGNORECASE):
         raise row.error(f"the patient is {patient or 'empty'}. Give each person an ID of their own")
-    if re.fullmatch(r"\d([.,]\d+)?e\+\d+", patient, re.IGNORECASE):
+    if re.fullmatch(r"\d([.,]\d+e\+?|e\+)\d+", patient, re.IGNORECASE):
         raise row.error(
             f"a spreadsheet has rounded the patient to {patient}, which may be several people. "
             "Export that column again, as text"
@@ -55,22 +56,40 @@ def eye_in_name(stem: str) -> str:
 
 
 def people_in_names(stems: Sequence[str]) -> list[str | None]:
-    """What is left of each name without its eye and its shot's number. None if it names no eye."""
-    halves = [_around_eye(stem) for stem in stems]
-    sharing = Counter(half[0] for half in set(halves) if half)
+    """The first words of each name, less its eye: as few as still tell the patients apart.
 
-    def person(before: str, after: str) -> str:
-        most = _MOST_OF_ONE_PATIENT if re.search(r"\d", before) else _MOST_OF_ONE_PATIENT // 2
-        is_id_last = sharing[before] > most or (not before and re.search(r"\d\d", after))
-        return f"{before} {after}".strip() if is_id_last else before
+    It is None for a name that gives no eye, and empty for one that leaves it to its folder.
+    """
+    repeats = Counter(stems)
+    starts = {stem: _starts(stem) for stem in repeats if _eye_words(stem)}
+    # A few names that start with the eye, and repeat, are each folder's own: `left_1`, `right_1`.
+    are_many = len(starts) >= 2 * _FEWEST_PATIENTS
+    named = {
+        stem: found
+        for stem, found in starts.items()
+        if found.before_eye or (found.texts and (are_many or repeats[stem] == 1))
+    }
+    people: dict[str, str] = {}
+    for words in range(1, max((len(found.texts) for found in named.values()), default=0) + 1):
+        people = {stem: found.texts[:words][-1] for stem, found in named.items()}
+        sizes = Counter(people.values())
+        reaches_eye = all(words >= found.before_eye for found in named.values())
+        fewest = 2 if reaches_eye else _FEWEST_PATIENTS
+        if len(sizes) >= fewest and max(sizes.values()) <= _MOST_OF_ONE_PATIENT:
+            break
+    return [people.get(stem, "") if stem in starts else None for stem in stems]
 
-    return [half and person(*half) for half in halves]
+
+class _Starts(NamedTuple):
+    """A name's first word, its first two, and so on, and how many words stand before its eye."""
+
+    texts: list[str]
+    before_eye: int
 
 
-def _around_eye(stem: str) -> tuple[str, str] | None:
-    """All before the eye, and the first word after it."""
-    if not (words := _eye_words(stem)):
-        return None
-    text, eye = words[-1].string, words[-1]
-    after = re.search(r"[^\W_]+", text[eye.end() :])
-    return text[: eye.start()].rstrip(" _-.(["), after[0] if after else ""
+def _starts(stem: str) -> _Starts:
+    eye = _eye_words(stem)[-1]
+    text = f"{eye.string[: eye.start()]} {eye.string[eye.end() :]}"
+    words = list(re.finditer(r"[^\W_]+", text))
+    texts = [text[words[0].start() : word.end()] for word in words]
+    return _Starts(texts, sum(word.end() <= eye.start() for word in words))

@@ -78,7 +78,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    """
+    Attributes:
+        may_be_list: It may lack a header, and have lines such as `12.jpg 3`.
+    """
+
     path: Path
+    may_be_list: bool = False
 
     def rows(self, *columns: str | Collection[str]) -> list[Row]:
         """The filled rows below the first header that has all `columns`, or none without one.
@@ -105,15 +111,15 @@ class Table:
 
     @cached_property
     def _listed(self) -> list[Row]:
-        """The rows of a list such as `12.jpg 3`, if its first line is one."""
-        if self.path.suffix.lower() not in TEXT_SUFFIXES:
+        """Its rows as a list, if its first line is one."""
+        if not self.may_be_list or self.path.suffix.lower() not in TEXT_SUFFIXES:
             return []
         rows: list[Row] = []
         for number, line in enumerate(self._lines(), 1):
             if found := _LISTED.fullmatch(line.strip()):
                 column = "mask" if Path(found[2]).suffix.lower() in SUFFIXES else "label"
-                if not rows and " " in found[2].strip() and column == "label":
-                    return []  # Several columns, or prose.
+                if re.fullmatch(r"[\d.]+(\s+[\d.]+)+", found[2]):
+                    raise Row(self.path, number, {}).error("it has several labels, and no header")
                 cells = {"image": found[1], column: cell_text(found[2])}
                 rows.append(Row(self.path, number, cells))
             elif rows and line.strip(" ,;\t\r\n"):
