@@ -82,13 +82,15 @@ def _shows_vessels(grey: tf.Tensor, region: tf.Tensor) -> tf.Tensor:
         for x in (darker, lighter)
     )
     dark_spots = _mean(tf.square(tf.reduce_min(darker, 0)), region)
+    brightness = _mean(grey, region) + 16
     by_direction = tf.reduce_sum(tf.square(darker) * region, [1, 2])
     return (
         (dark_lines > 1.6 * light_lines)
         & (dark_lines > 22 * dark_spots)
         & (dark_lines > 0.025 * _mean(steps * steps, region))
         & (tf.reduce_min(by_direction) > 0.33 * tf.reduce_max(by_direction))
-        & (_mean(steps > 0.6 * (_mean(grey, region) + 16), region) < 0.13)  # As print has.
+        & (_mean(steps > 0.6 * brightness, region) < 0.13)
+        & (_mean(tf.abs(grey - smooth) > 0.12 * brightness, region) < 0.06)  # Print is finer.
     )
 
 
