@@ -60,6 +60,8 @@ def test_a_new_user_can_follow_the_pages_at_smoke_size(cli, drive, tmp_path, mon
     Path("path/to/DRIVE").symlink_to(drive)
     for number in range(40):
         save(Path(f"clinic/{number % 5}/{number}_left.png"), draw_graded(number, number % 5))
+    for grade, name in enumerate(("none", "mild", "moderate", "severe", "proliferative")):
+        save(Path(f"study/{name}/{grade}.png"), draw_graded(grade, grade))
     for name, pixels in (("left", eye := sample_photograph()), ("right", cv2.flip(eye, 1))):
         Path(f"{name}.jpg").symlink_to(save(Path(f"photographs/{name}.jpg"), pixels))
     Path("patients.csv").write_text("image,patient\nleft.jpg,1\nright.jpg,1\n")

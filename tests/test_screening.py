@@ -207,7 +207,7 @@ def test_a_table_saved_again_resumes_and_one_that_lost_a_row_does_not(screener, 
     table.write_text("\ufeff" + "\n".join([header, *reversed(lines), ""]), "utf-8")
     assert screen_into(screener, [clinic], tmp_path, None) == first
     table.write_text("\n".join([header, *lines[1:], ""]))
-    with pytest.raises(FundusError, match=r"edited, in the row of a\.png"):
+    with pytest.raises(FundusError, match=r"edited, in the row of .*a\.png"):
         screen_into(screener, [clinic / "b.png"], tmp_path, None)
 
 
