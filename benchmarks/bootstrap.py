@@ -9,9 +9,9 @@ import time
 import numpy as np
 from sklearn import metrics
 
-from fundus_tf.datasets.vessel_labels import Truth
 from fundus_tf.evaluation.intervals import RESAMPLES, bootstrap_weights, with_intervals
-from fundus_tf.evaluation.vessel_metrics import VesselScores, score_image
+from fundus_tf.outputs.mask_labels import Truth
+from fundus_tf.outputs.mask_scores import MaskScores, counts, histogram
 
 BASELINE_SAMPLES = 3
 
@@ -23,12 +23,10 @@ def main() -> None:
     probability = (1 / (1 + np.exp(-random.normal(vessels * 6 - 4, 2)))).astype("float32")
 
     started = time.perf_counter()
-    scores = VesselScores.joined(
-        [
-            score_image("random", str(n), str(n), p, p > 0.5, Truth(v, inside))
-            for n, (p, v) in enumerate(zip(probability, vessels, strict=True))
-        ]
-    )
+    truths, names = [Truth(mask, inside) for mask in vessels], np.arange(20).astype(str)
+    counted = np.array([*map(counts, probability > 0.5, truths)])[:, None]
+    binned = np.array([*map(histogram, probability, truths)])[:, None]
+    scores = MaskScores(names, names, names, counted, binned)
     with_intervals(scores.figures(bootstrap_weights(scores.groups.tolist())))
     ours = time.perf_counter() - started
 

@@ -24,16 +24,19 @@ def main() -> None:
     predictor = fundus_tf.load(options.weights)
     from fundus_tf.serving.devices import answers_on_device
 
-    about = predictor.description
-    samples = about.split.apply(read_datasets([options.data], (), about.task))
+    description = predictor.description
+    samples = description.split.apply(read_datasets([options.data], (), description.output.name))
     samples = [sample for sample in samples if sample.split == "validation"]
-    truth = [about.classes.index(sample.labels[about.task]) for sample in samples]
-    frames = [cached_frame(sample.image, about.frame_size).pixels[None] for sample in samples]
+    truth = [
+        description.output.classes.index(sample.labels[description.output.name])
+        for sample in samples
+    ]
+    frames = [cached_frame(sample.image, description.frame_size).pixels[None] for sample in samples]
 
     def timed(frame: np.ndarray) -> dict[str, object]:
         started = time.perf_counter()
-        p = np.asarray(predictor.forward(frame))[0]
-        return {"probability": p, "seconds": time.perf_counter() - started}
+        p = np.asarray(predictor.forward(frame))
+        return {"probability": p, ".seconds": time.perf_counter() - started}
 
     with tempfile.TemporaryDirectory() as scratch:
         size = (fundus_tf.export(options.weights, scratch) / FORMATS["savedmodel"]).stat().st_size
@@ -49,8 +52,8 @@ def main() -> None:
     rows = [["Format", "MB", "ms", "Time / baseline", "Largest gap", "Accuracy", "ROC AUC"]]
     baseline = None
     for name, (size, answers) in results.items():
-        p = np.array([answer["probability"] for answer in answers])
-        ms = 1000 * statistics.median(float(answer["seconds"]) for answer in answers)
+        p = np.array([answer["probability"][0] for answer in answers])
+        ms = 1000 * statistics.median(float(answer[".seconds"]) for answer in answers)
         baseline = baseline or (p, ms)
         area = np.mean([roc_auc_score(np.equal(truth, c), p[:, c]) for c in set(truth)])
         figures = (np.abs(p - baseline[0]).max(), np.mean(p.argmax(1) == truth), area)

@@ -23,6 +23,7 @@ from fundus_tf.datasets.pipeline import batches
 from fundus_tf.datasets.sample import Sample
 from fundus_tf.datasets.splits import SplitRule
 from fundus_tf.datasets.targets import CLASSES
+from fundus_tf.outputs.classes import Classes
 from fundus_tf.training.recipe import find_recipe
 
 RECIPES = {
@@ -42,10 +43,10 @@ def plain_crop(path: Path, size: int) -> Image.Image:
 
 def prediction_row(weights: object, files: list[Path]) -> list[str]:
     predictor = fundus_tf.load(weights)
-    about = predictor.description
+    description = predictor.description
 
     def obvious() -> object:
-        frames = np.stack([plain_crop(path, about.frame_size) for path in files])
+        frames = np.stack([plain_crop(path, description.frame_size) for path in files])
         return predictor.model.predict(frames.astype("float32"), verbose=0)
 
     times = median_seconds({"obvious": obvious, "ours": lambda: predictor.predict(files)}, 2)
@@ -54,7 +55,7 @@ def prediction_row(weights: object, files: list[Path]) -> list[str]:
 
 
 def epoch_row(task: object, files: list[Path]) -> list[str]:
-    from fundus_tf.training.optimizers import optimizer
+    from fundus_tf.training.loop.optimizers import optimizer
 
     s, model = task.settings, task.training_model
     model.compile(optimizer=optimizer(s, model))
@@ -94,7 +95,7 @@ def prepared_task(recipe_name: str, files: list[Path]) -> object:
     for path in files:
         cached_frame(path, settings.frame_size)
     task = recipe.task(replace(settings, classes=classes))
-    task.prepare(samples, samples[:10])
+    task.prepare(samples, samples[:10], [Classes(settings.target, classes)])
     return task
 
 

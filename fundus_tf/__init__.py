@@ -88,17 +88,25 @@ def train(
     settings: Mapping[str, object] | None = None,
     out: StrPath | None = None,
     relabel: Mapping[Any, Any] | None = None,
+    labels: Sequence[str] = (),
 ) -> Path:
     """Trains, evaluates and exports, or resumes doing so. Returns the run folder.
 
-    `relabel` says what your own labels stand for, as in `{"mild": 1}`.
+    `relabel` says what your own labels stand for, as in `{"mild": 1}`. `labels` are the columns to
+    use, each perhaps with its kind, as in `["grade", "age:number"]`.
     """
+    from fundus_tf.datasets.targets import LabelOptions
     from fundus_tf.training import runner
     from fundus_tf.training.recipe import find_recipe
 
     folder = Path(out).expanduser() if out else None
     return runner.train(
-        find_recipe(os.fspath(recipe)), _paths(data), preset, settings or {}, folder, relabel
+        find_recipe(os.fspath(recipe)),
+        _paths(data),
+        preset,
+        settings or {},
+        folder,
+        LabelOptions.of(relabel, labels),
     ).path
 
 
@@ -112,16 +120,19 @@ def evaluate(
     out: StrPath | None = None,
     stride: int | None = None,
     relabel: Mapping[Any, Any] | None = None,
+    labels: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Scores `weights`, or another tool's `predictions`, and returns what `metrics.json` holds.
 
-    `split` defaults to `test`, if that has labels. `relabel` is as in `train`.
+    `split` defaults to `test`, if that has labels. `relabel` and `labels` are as in `train`.
     """
     from fundus_tf import runtime
+    from fundus_tf.datasets.targets import LabelOptions
     from fundus_tf.evaluation import evaluator, other_tools
     from fundus_tf.inference.weights import locate
 
-    options = (_paths(data), split, observer, Path(out).expanduser() if out else None, relabel)
+    folder = Path(out).expanduser() if out else None
+    options = (_paths(data), split, observer, folder, LabelOptions.of(relabel, labels))
     if weights is not None and predictions is None:
         return evaluator.evaluate(load(weights, stride=stride), locate(weights), *options)
     if predictions is None or weights is not None or stride is not None:
@@ -131,13 +142,20 @@ def evaluate(
 
 
 def check(
-    data: StrPath, *, out: StrPath | None = None, relabel: Mapping[Any, Any] | None = None
+    data: StrPath,
+    *,
+    out: StrPath | None = None,
+    relabel: Mapping[Any, Any] | None = None,
+    labels: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Audits a data set, and returns what `check --json` prints. `out` gets the contact sheet."""
+    from fundus_tf.datasets.targets import LabelOptions
     from fundus_tf.evaluation import data_check
 
     return data_check.check(
-        Path(data).expanduser(), Path(out).expanduser() if out else None, relabel
+        Path(data).expanduser(),
+        Path(out).expanduser() if out else None,
+        LabelOptions.of(relabel, labels),
     )
 
 
@@ -179,7 +197,7 @@ def connect(
 ) -> "Client":
     """A model on a TF Serving server, at `http://HOST:PORT`, `grpc://HOST:PORT` or `unix:SOCKET`.
 
-    Vessel results have a probability map only with `probability`.
+    Masks come with their probability maps only with `probability`.
     """
     from fundus_tf.serving.client import Client
 

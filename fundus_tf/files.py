@@ -117,7 +117,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[s
         draft.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
     ):
         writer = csv.DictWriter(file, columns or list(rows[0]))
-        writer.writeheader()
+        writer.writerow(spreadsheet_safe({name: name for name in writer.fieldnames}))
         writer.writerows(map(spreadsheet_safe, rows))
 
 

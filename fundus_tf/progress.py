@@ -4,16 +4,29 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 _SECONDS_BETWEEN_LINES = 20
+_is_muted = ContextVar("is_muted", default=False)
 
 
 def notice(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    if not _is_muted.get():
+        print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For a first look at what is then read in earnest."""
+    token = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(token)
 
 
 @contextmanager

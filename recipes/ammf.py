@@ -6,11 +6,14 @@ docs/results.md has each preset's time and figures.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fundus_tf.training.presets import GRADING, named, smoke, steps_for
-from fundus_tf.training.recipe import Recipe, Task
+from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.settings import BackboneSettings
+
+if TYPE_CHECKING:
+    from fundus_tf.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Settings(BackboneSettings):
         self.require("width", 2 <= self.width <= 1024, "from 2 to 1024")
 
 
-def task(s: Settings) -> Task:
+def task(s: Settings) -> "Task":
     from fundus_tf.models.ammf import ammf
     from fundus_tf.models.backbones import backbone
     from fundus_tf.training.class_task import ClassTask

@@ -6,12 +6,16 @@ docs/results.md has each preset's time and figures.
 """
 
 from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING
 
 from fundus_tf.errors import FundusError
 from fundus_tf.recipes import ammf
 from fundus_tf.training.presets import GRADING, named, smoke, steps_for
-from fundus_tf.training.recipe import Recipe, Stage, Task
+from fundus_tf.training.recipe import Recipe, Stage
 from fundus_tf.training.settings import BackboneSettings
+
+if TYPE_CHECKING:
+    from fundus_tf.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Settings(BackboneSettings):
         self.require("crop_size", 32 <= self.crop_size <= 2048, "from 32 to 2048")
 
 
-def task(s: Settings) -> Task:
+def task(s: Settings) -> "Task":
     from fundus_tf.models.backbones import backbone
     from fundus_tf.models.fgmas import fgmas
     from fundus_tf.training.class_task import ClassTask

@@ -6,11 +6,14 @@ docs/results.md has each preset's time and figures.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fundus_tf.training.presets import named, smoke, steps_for
-from fundus_tf.training.recipe import Recipe, Stage, Task
+from fundus_tf.training.recipe import Recipe, Stage
 from fundus_tf.training.settings import BackboneSettings
+
+if TYPE_CHECKING:
+    from fundus_tf.training.task import Task
 
 OWN_TEACHER = "own"
 
@@ -41,13 +44,13 @@ class Settings(BackboneSettings):
         return super().earlier_weights + teachers
 
 
-def task(s: Settings) -> Task:
+def task(s: Settings) -> "Task":
     from fundus_tf.models import plain
     from fundus_tf.models.backbones import backbone
     from fundus_tf.models.classifier import Classifier
     from fundus_tf.models.melcnet import melcnet
     from fundus_tf.training.class_task import ClassTask
-    from fundus_tf.training.distillation import DistillationTask
+    from fundus_tf.training.teacher import Teacher
 
     def build(classes: int) -> Classifier:
         if s.network == "pretrained":
@@ -65,7 +68,7 @@ def task(s: Settings) -> Task:
             dropout=s.dropout,
         )
 
-    return DistillationTask(s, build, s.teacher, s.hints) if s.teacher else ClassTask(s, build)
+    return ClassTask(s, build, Teacher(s.teacher, s.hints) if s.teacher else None)
 
 
 def teacher(s: Settings) -> Stage | None:

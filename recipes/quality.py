@@ -6,14 +6,17 @@ docs/results.md has each preset's time and figures.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fundus_tf.training.presets import named, smoke, steps_for
-from fundus_tf.training.recipe import Recipe, Task
+from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.settings import QualitySettings
 
+if TYPE_CHECKING:
+    from fundus_tf.training.task import Task
 
-def task(s: QualitySettings) -> Task:
+
+def task(s: QualitySettings) -> "Task":
     from fundus_tf.training.quality_task import QualityTask
 
     return QualityTask(s)

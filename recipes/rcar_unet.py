@@ -6,11 +6,14 @@ docs/results.md has each preset's time and figures.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fundus_tf.training.presets import named
-from fundus_tf.training.recipe import Recipe, Task
+from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.settings import VesselSettings
+
+if TYPE_CHECKING:
+    from fundus_tf.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Settings(VesselSettings):
             )
 
 
-def task(s: Settings) -> Task:
+def task(s: Settings) -> "Task":
     from fundus_tf.models.rcar_unet import rcar_unet
     from fundus_tf.training.vessel_task import VesselTask
 

@@ -13,7 +13,7 @@ from skimage.color import rgb2lab
 from sklearn.svm import SVC
 
 from fundus_tf import layers
-from fundus_tf.datasets.pipeline import balanced
+from fundus_tf.datasets.pipeline import balanced_order
 from fundus_tf.models.quality import svm_layer
 
 RANDOM = np.random.default_rng(0)
@@ -194,6 +194,6 @@ def test_folding_changes_neither_answers_nor_gradients():
 
 def test_balanced_order_has_every_image_and_even_classes():
     labels = RANDOM.permutation(np.repeat([0, 1, 2], [600, 90, 35]))
-    order = balanced(1 / np.bincount(labels)[labels])
+    order = balanced_order(["set"] * len(labels), labels, 1, 0)
     assert len(set(order)) == len(labels)
     np.testing.assert_allclose(np.bincount(labels[order]), 600, rtol=0.03)

@@ -4,11 +4,12 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from fundus_tf.evaluation.calibration import calibrate
-from fundus_tf.evaluation.class_metrics import ClassScores
 from fundus_tf.evaluation.intervals import bootstrap_weights
+from fundus_tf.evaluation.model_scores import ModelScores
 from fundus_tf.evaluation.report import make_report, read_evaluation
 from fundus_tf.evaluation.tables import report_text
+from fundus_tf.outputs.calibration import calibrate
+from fundus_tf.outputs.class_scores import ClassScores
 
 
 def scores_of(labels, p, classes="01234", datasets=None):
@@ -61,7 +62,7 @@ def test_calibration_undoes_overconfidence_and_a_shifted_prior():
 def test_absent_classes_and_the_source_baseline_are_reported(tmp_path):
     p = np.eye(5)[[0, 2, 2, 2, 4]] * 0.5 + 0.1
     scores = scores_of([0, 0, 2, 2, 2], p, datasets=["one"] * 3 + ["$two$"] * 2)
-    report = make_report(scores, {"split": "test"}, tmp_path)
+    report = make_report(ModelScores({"dr": scores}), {"split": "test"}, tmp_path, {})
     assert report["absent_classes"] == ["1", "3", "4"]
     assert report["metrics"]["roc_auc_1"] == {"value": None, "ci95": [None, None]}
     assert report["metrics"]["aca"]["value"] == pytest.approx((1 / 2 + 2 / 3) / 2)
@@ -73,7 +74,8 @@ def test_absent_classes_and_the_source_baseline_are_reported(tmp_path):
 
 def metrics_of(labels, answers, classes="01234"):
     p = np.eye(len(classes))[answers] * 0.5 + 0.5 / len(classes)
-    return make_report(scores_of(labels, p, classes), {"split": "test"}, None)["metrics"]
+    scores = ModelScores({"dr": scores_of(labels, p, classes)})
+    return make_report(scores, {"split": "test"}, None, {})["metrics"]
 
 
 def test_no_figure_is_surer_than_its_data():

@@ -180,6 +180,11 @@ def test_odir_takes_each_eyes_own_single_finding(tmp_path):
         "1_left": "dr",
     }
     assert [s.split for s in read_datasets([tmp_path], (), "disease")] == ["train", "train", "test"]
+    assert list(labels(tmp_path, "findings").values()) == [
+        *("none", "cataract", "dr", "hypertensive_retinopathy", "cataract;glaucoma", "glaucoma?")
+    ]
+    # A cataract may hide a retinopathy.
+    assert labels(tmp_path, "dr") == {"0_left": "0", "1_left": "2", "1_right": "0", "2_right": "0"}
 
 
 def test_the_cataract_and_glaucoma_folders(tmp_path):
@@ -293,12 +298,13 @@ def test_real_label_files_of_eyepacs_eyeq_and_aptos(real_data, tmp_path):
 
 
 @pytest.mark.real_data
-def test_real_rfmid_labels_leave_out_photographs_with_both_diseases(real_data, tmp_path, capsys):
+def test_real_rfmid_labels_give_all_findings_and_a_disease_where_there_is_one(real_data, tmp_path):
     for part, count in (("Training", 1920), ("Validation", 640), ("Testing", 640)):
         name = f"RFMiD_{part}_Labels.csv"
         touch(tmp_path, *(f"{part}/{n + 1}.png" for n in range(count)))
         shutil.copyfile(real_data / "label_files/RFMiD" / name, tmp_path / name)
     assert Counter(labels(tmp_path, "disease").values()) == {"dr": 632, "amd": 169}
+    assert len(labels(tmp_path, "findings")) == 3200
     (tmp_path / name).write_text("ID,Disease_Risk,DR,ARMD\n1,1,1,1\n2,1,0,1")
     assert [n for n in labels(tmp_path, "disease") if "testing" in n] == ["testing/2"]
-    assert "1 photograph(s) with both" in capsys.readouterr().err
+    assert labels(tmp_path, "findings")["testing/1"] == "dr;amd"

@@ -11,10 +11,15 @@ from drawings import draw_graded, draw_odir, save
 from PIL import Image
 
 import fundus_tf
+from fundus_tf import layers
 from fundus_tf.datasets.catalogue import read_datasets
 from fundus_tf.datasets.splits import SplitRule, labelled
+from fundus_tf.datasets.targets import CLASSES
+from fundus_tf.description import Description
 from fundus_tf.files import read_csv
+from fundus_tf.outputs.classes import Classes
 from fundus_tf.training.recipe import find_recipe
+from fundus_tf.training.task import described
 
 
 def report_of(run):
@@ -30,9 +35,8 @@ def prepared(recipe, data, **changes):
     settings = recipe.settings("smoke", changes)
     samples = SplitRule(("DeepDRiD",)).apply(read_datasets([data], (), settings.target))
     task = recipe.task(settings)
-    task.prepare(
-        *(labelled(samples, split, 1, settings.target) for split in ("train", "validation"))
-    )
+    parts = (labelled(samples, split, 1, settings.target) for split in ("train", "validation"))
+    task.prepare(*parts, [Classes(settings.target, CLASSES[settings.target])])
     return task
 
 
@@ -123,7 +127,7 @@ def test_init_keeps_the_body_and_renews_the_head_where_classes_differ(grader, de
     ("words", "message"),
     [
         ("fgmas-messidor", "--set init=RUN"),
-        ("ammf-idrid --set init=vessels", "must be a classifier"),
+        ("ammf-idrid --set init=vessels", "of a classifier"),
         ("ammf-idrid --set head_only=true", "would stay random"),
         ("ammf-idrid --set steps=0", "steps must be above 0"),
         ("ammf-idrid --set backbone=./missing.safetensors", "cannot be loaded"),
@@ -174,19 +178,17 @@ def test_predict_writes_labels_probabilities_and_explanations(grader, quality, t
 
 
 def test_grad_cam_lands_on_what_decides_the_class(tmp_path):
-    from fundus_tf.description import Description
-    from fundus_tf.models import classifier
-
     image = keras.Input((64, 64, 3))
     blue = keras.layers.AveragePooling2D(4)(keras.ops.relu(image[..., 2:] - 100))
     head = keras.layers.Dense(2, use_bias=False)
     logits = head(keras.layers.GlobalAveragePooling2D()(blue))
     head.set_weights([np.array([[0.0, 1.0]])])
     network = keras.Model(image, {"logits": logits, "maps": blue}, name="network")
-    logit_model = classifier.logit_model(classifier.enhancement("none"), network, flips=True)
-    description = Description("spot", 64, ("no", "yes"))
-    answer = classifier.answer(logit_model.output, 1.0, (0, 0), description)
-    keras.Model(logit_model.input, answer).save(tmp_path / "spot.keras")
+    frames = keras.Input((64, 64, 3))
+    logits = network(keras.layers.Identity(name="enhancement")(frames))["logits"]
+    description = Description({}, 64).of(Classes("spot", ("no", "yes")))
+    answer = described(layers.Calibrated(1.0, (0, 0))(logits), description)
+    keras.Model(frames, answer).save(tmp_path / "spot.keras")
 
     pixels = draw_graded(0, 0)
     pixels[40:56, 52:68] = (230, 200, 200)

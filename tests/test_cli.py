@@ -11,6 +11,10 @@ ROOT = Path(__file__).parents[1]
 def test_list_names_recipes_and_weights(cli):
     listed = cli("list").stdout
     assert all(name in listed for name in ("rcar-drive", "rcar-stare", "vessels-drive"))
+    rows = [
+        line.replace("|", " ").split() for line in cli("list", "rcar-drive").stdout.splitlines()
+    ]
+    assert ["optimizer", "muon", "muon", "muon", "sgd"] in rows
 
 
 def test_help_and_list_load_nothing_heavy(python):

@@ -10,8 +10,9 @@ from fundus_tf.datasets.catalogue import read_datasets
 from fundus_tf.datasets.pipeline import batch_indices
 from fundus_tf.datasets.sample import fingerprint
 from fundus_tf.datasets.splits import SplitRule, labelled
-from fundus_tf.datasets.vessel_labels import framed_label, widened
 from fundus_tf.images.degradation import degrade
+from fundus_tf.outputs.mask_labels import widened
+from fundus_tf.outputs.masks import Masks
 
 
 def test_nesting_and_letter_case_change_nothing(drive, tmp_path):
@@ -94,9 +95,9 @@ def test_widening_moves_only_the_walls_of_wide_vessels():
 def test_a_degraded_copys_label_stays_on_its_vessels(drive, seed):
     sample = read_datasets([drive])[0]
     large = read_frame(sample.image, 232)
+    framed = Masks().encode(sample, large)[0][..., 0]
     (copy, label), (again, _) = (
-        degrade(large.pixels, framed_label(sample, large), 144, np.random.default_rng(seed))
-        for _ in range(2)
+        degrade(large.pixels, framed, 144, np.random.default_rng(seed)) for _ in range(2)
     )
     assert (copy.shape, copy.dtype) == ((144, 144, 3), np.uint8)
     assert np.array_equal(copy, again)

@@ -87,8 +87,9 @@ def test_the_referral_that_predict_returns_is_the_one_that_is_scored(
     from fundus_tf.inference.keras_file import open_model
 
     model = open_model(grader / "model.keras")
-    object.__setattr__(model.layers[-1].description, "referral_threshold", 0.03)
-    model.save(weights := tmp_path / "keen.keras")
+    end = model.layers[-1]
+    keen = type(end)(end.description | {"referral_threshold": 0.03})(end.input)
+    type(model)(model.input, keen).save(weights := tmp_path / "keen.keras")
     cli("predict", *sorted(photographs.glob("*.png")), "--weights", weights, "--out", tmp_path)
     rows = read_csv(tmp_path / "predictions.csv")
     referred = np.array([row["refer"] == "1" for row in rows])

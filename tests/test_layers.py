@@ -6,8 +6,7 @@ from drawings import draw_fundus
 from scipy.special import expit
 
 from fundus_tf import layers
-from fundus_tf.description import Description
-from fundus_tf.training.muon import ConvolutionMuon, orthogonalise
+from fundus_tf.training.loop.muon import ConvolutionMuon, orthogonalise
 
 RANDOM = np.random.default_rng(0)
 
@@ -42,7 +41,8 @@ CASES = {
     "HintLoss": ({"weight": 2.0}, [MAPS, IMAGE]),
     "MeanOverMirrors": ({}, [noise(8, 3)]),
     "MirrorImages": ({}, [IMAGE]),
-    "PartialLoss": ({"weight": 0.5, "ordinal": 1.0}, [LOGITS, TARGETS]),
+    "NumberLoss": ({"weight": 0.5}, [noise(2, 1)] + [noise(2, 1)] * 2),
+    "SpotCentre": ({}, [GREY]),
     "RandomBoxes": ({"count": 2, "side": 0.3, "seed": 1}, [IMAGE]),
     "RandomColour": ({"strength": 0.5, "seed": 1}, [IMAGE]),
     "RandomView": ({"rotation": 30, "zoom": 1.2, "fill": 128, "seed": 1}, [IMAGE]),
@@ -54,7 +54,7 @@ CASES = {
     "TopPooling": ({"count": 3}, [MAPS]),
     "UnitRange": ({}, [MAPS]),
     "Clahe": ({"clip_limit": 3.0, "tiles": 2}, [GREY]),
-    "Described": ({"description": Description("vessels", 16, ("a", "b"), 0.4)}, [GREY]),
+    "Described": ({"description": {"classes": ["a", "b"]}}, [GREY]),
     "GammaCorrection": ({"gamma": 2.0}, [GREY]),
     "GreenChannel": ({}, [IMAGE]),
     "InsideField": ({}, [GREY, IMAGE]),
@@ -67,7 +67,7 @@ CASES = {
     "RoughNeuron": ({"ratio": 2, "ordered": False}, [noise(2, 4), noise(2, 4)]),
     "Segmenter": ({"network": pointwise_network(), "patch_size": 8, "stride": 3}, [GREY / 255]),
     "SqueezeExcitation": ({"ratio": 2, "window": 4}, [MAPS, MAPS]),
-    "VesselLoss": ({"dice": 0.5}, [noise(2, 8, 8, 2), noise(2, 8, 8, 1)]),
+    "BinaryLoss": ({"dice": 0.5}, [noise(2, 8, 8, 2), noise(2, 8, 8, 2), noise(2, 2)]),
 }
 
 
@@ -217,9 +217,9 @@ def test_overlapping_patches_are_averaged():
     np.testing.assert_allclose(found, total / count, rtol=1e-5)
 
 
-def test_vessel_loss_by_hand():
-    layer = layers.VesselLoss(dice=2.0)
-    layer([np.zeros((1, 1, 2, 2), "float32"), np.array([[[[1.0], [0.0]]]], "float32")])
+def test_binary_loss_by_hand():
+    layer = layers.BinaryLoss(dice=2.0)
+    layer([np.zeros((1, 1, 2, 1), "float32"), np.array([[[[1.0], [0.0]]]], "float32")])
     # Both probabilities are 1/2: overlap 2 * 0.5 / (0.25 + 0.25 + 1 + 1).
     assert float(layer.losses[0]) == pytest.approx(np.log(2) + 2 * (1 - 0.4))
 

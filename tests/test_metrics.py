@@ -3,11 +3,11 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from fundus_tf.datasets.vessel_labels import Truth
-from fundus_tf.evaluation import vessel_metrics
 from fundus_tf.evaluation.intervals import bootstrap_weights, with_intervals
 from fundus_tf.evaluation.tables import markdown_table
-from fundus_tf.evaluation.vessel_metrics import VesselScores, score_image
+from fundus_tf.outputs import mask_scores
+from fundus_tf.outputs.mask_labels import Truth
+from fundus_tf.outputs.mask_scores import MaskScores
 
 
 def random_images(seed, count=4):
@@ -15,11 +15,11 @@ def random_images(seed, count=4):
     inside = random.random((count, 60, 50)) < 0.8
     vessels = (random.random(inside.shape) < random.uniform(0.05, 0.4)) & inside
     probability = expit(random.normal(vessels * 4 - 3, random.uniform(1, 3))).astype("float32")
-    scores = [
-        score_image("set", str(index), str(index), p, p > 0.5, Truth(v, i))
-        for index, (p, v, i) in enumerate(zip(probability, vessels, inside, strict=True))
-    ]
-    return VesselScores.joined(scores), probability, vessels, inside
+    truths, names = list(map(Truth, vessels, inside)), np.arange(count).astype(str)
+    counts = np.array([*map(mask_scores.counts, probability > 0.5, truths)])
+    histograms = np.array([*map(mask_scores.histogram, probability, truths)])
+    scores = MaskScores(names, names, names, counts[:, None], histograms[:, None])
+    return scores, probability, vessels, inside
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -44,7 +44,7 @@ def test_a_resample_has_scikit_learns_figures(seed):
 
 def test_the_best_threshold_gives_the_best_f1():
     scores, probability, vessels, inside = random_images(0)
-    threshold, f1 = vessel_metrics.best_threshold(scores.histograms.sum(axis=0))
+    threshold, f1 = mask_scores.best_threshold(scores.histograms.sum(axis=(0, 1)))
     true, p = vessels[inside], probability[inside]
     assert f1 == pytest.approx(metrics.f1_score(true, p > threshold))
     assert f1 >= max(metrics.f1_score(true, p > t) for t in np.arange(0.1, 1, 0.1)) - 1e-3
@@ -54,7 +54,7 @@ def test_cldice_by_hand():
     true, found = np.zeros((2, 9, 20), bool)
     true[4, 2:18] = True
     found[4, 2:10] = True
-    figures = vessel_metrics.rates(vessel_metrics.counts(found, Truth(true, np.ones_like(true))))
+    figures = mask_scores.rates(mask_scores.counts(found, Truth(true, np.ones_like(true))))
     # All of the found centre line is on the vessel, and it covers half of the true one.
     assert figures["cldice"] == pytest.approx(2 * 1 * 0.5 / 1.5)
 

@@ -42,10 +42,9 @@ def test_each_network_learns(variant):
 def test_every_recipe_has_four_presets_and_those_for_vessels_build():
     recipes = builtin_recipes().values()
     assert all(list(recipe.presets) == ["smoke", "quick", "best", "paper"] for recipe in recipes)
-    distinct = {s: r.task for r in recipes for s in r.presets.values() if s.target == "vessels"}
+    distinct = {s: r.task for r in recipes for s in r.presets.values() if hasattr(s, "patch_size")}
     for settings, build in distinct.items():
-        side = settings.frame_size
-        assert build(settings).final_model.output_shape == (None, side, side, 1)
+        assert build(settings).training_model.output_shape[1:3] == (settings.patch_size,) * 2
 
 
 def trainable(model):

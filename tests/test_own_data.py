@@ -63,7 +63,7 @@ def own_run(clinic, tmp_path_factory):
 
 def test_folders_in_an_archive_train_with_their_own_class_names(own_run, clinic, cli, tmp_path):
     assert json.loads((own_run / "recipe.json").read_text())["settings"]["classes"] == list(NAMES)
-    assert fundus_tf.load(own_run).description.classes == NAMES
+    assert fundus_tf.load(own_run).description.output.classes == NAMES
     rows = read_csv(own_run / "splits.csv")
     assert len({(row["patient"], row["split"]) for row in rows}) == 30
     assert {row["split"] for row in rows} == {"train", "validation", "test"}
@@ -149,18 +149,15 @@ def test_tables_workbooks_and_folders_agree(tmp_path):
     ("text", "message"),
     [
         ("image,label\n1,x", r"row 2: 1 may be .*a/1\.jpg or .*b/1\.jpg"),
-        ("image,label\n2,NA", "row 2: the label is NA"),
+        ("image,label\n2,NA", "has labels for nothing"),
         ('image,label,note\n2,x,"2 dd\na/1,y,', "after row 1: .* quotation mark"),
-        ("image,label\n2,#REF!", "row 2: the label is #REF!"),
-        ("image,label\n2,#WERT!", "row 2: the label is #WERT!"),
-        ("image,label\n2,-", "row 2: the label is -.*--relabel '-=CLASS'"),
+        ("image,label\n2,#REF!", "row 2: label is #REF!"),
+        ("image,label\n2,#WERT!", "row 2: label is #WERT!"),
         ("image,label,patient\n2,x,Unknown", "row 2: the patient is Unknown"),
         ("image,label,patient\n2,x,1.23457E+11", "row 2: a spreadsheet has rounded"),
         ("image;label;patient\n2;x;1,23457E+11", "row 2: a spreadsheet has rounded"),
         ("\xff\xfei\0m\0a\0g\0e\0", "is UTF-16"),
-        ("image,label\n2,Not graded", "row 2: the label is Not graded"),
         ("2.jpg,x\nand so on", "row 2: expected a picture's name and its label"),
-        ("image,label\n2,", "row 2: the label is empty"),
         ("image,label,split\n\n2,x,holdout", "row 3: the split must be"),
         ("image,label,patient\n2,x,", "row 2: the patient is empty"),
         ("image,grade,quality\n2,0,good", "row 2: grade and quality differ"),
@@ -391,8 +388,18 @@ def test_the_contact_sheet_shows_masks_as_they_are_read(tmp_path):
     pixels, vessels, _ = draw_fundus(1, (320, 320), 158)
     save(tmp_path / "images/1.png", pixels)
     save(tmp_path / "masks/1.png", np.uint8(vessels * (1 + (np.arange(320) > 200))))
-    tile = np.asarray(Image.open(fundus_tf.check(tmp_path)["contact_sheet"]))[220:380, :160, 2]
+    tile = np.asarray(Image.open(fundus_tf.check(tmp_path)["contact_sheet"]))[220:380, :160, 1]
     assert dice(tile > 170, vessels[::2, ::2]) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("cells", "kept"), [("x,NA,-,Not graded,,y", ["x", "y"]), ("+,-,?", ["+", "-"])]
+)
+def test_a_label_that_is_not_known_is_left_out(tmp_path, cells, kept):
+    rows = [f"{number}.jpg,{cell}" for number, cell in enumerate(cells.split(","))]
+    touch(tmp_path, *(row.partition(",")[0] for row in rows))
+    (tmp_path / "labels.csv").write_text("\n".join(["image,label", *rows]))
+    assert [each[0] for each in read(tmp_path).values()] == kept
 
 
 def test_a_raw_twin_does_not_make_a_name_ambiguous(tmp_path):

@@ -46,7 +46,7 @@ def test_another_camera_gets_its_mask_at_its_own_size(predictor):
 
     small, large = predictor.predict([PIXELS, as_other_camera(PIXELS)])
     assert large.mask.shape == large.probability.shape == (740, 1110)
-    expected = as_other_camera(small.probability) > predictor.description.threshold
+    expected = as_other_camera(small.probability) > predictor.description.output.thresholds[0]
     assert dice(large.mask, expected) > 0.85
 
 
@@ -66,7 +66,7 @@ def test_the_frozen_graph_gives_the_keras_models_answer():
 @pytest.mark.parametrize("name", ["vessels", "vessels-drive"])
 def test_bundled_weights_segment_the_sample(name):
     (result,) = fundus_tf.load(name).predict(SAMPLE)
-    inside = result.answer.field.mask()
+    inside = result.answers["vessels"].field.mask()
     green = skimage.data.retina()[..., 1].astype("float32")
     darker = green - cv2.GaussianBlur(green, (0, 0), 12)
     assert 0.08 < result.mask[inside].mean() < 0.2
@@ -159,7 +159,7 @@ def test_predict_follows_the_keras_models_weights(grader):
     predictor.model.fit(frames, np.array([4, 4]), verbose=0)
     (after,) = predictor.predict(PIXELS)
     frame = frame_photograph(photograph_from_array(PIXELS), 64).pixels[None].astype("float32")
-    np.testing.assert_allclose(after.answer.values, predictor.model(frame)[0], atol=1e-4)
+    np.testing.assert_allclose(after.answers["dr"].values, predictor.model(frame)[0], atol=1e-4)
     assert after.probabilities != pytest.approx(before.probabilities, abs=1e-3)
 
 

@@ -10,9 +10,9 @@ import fundus_tf
 from fundus_tf.datasets.cache import read_frame
 from fundus_tf.datasets.catalogue import read_datasets
 from fundus_tf.datasets.splits import labelled
-from fundus_tf.datasets.vessel_labels import read_truth
-from fundus_tf.evaluation import vessel_metrics
 from fundus_tf.images.masks import read_mask
+from fundus_tf.outputs import mask_scores
+from fundus_tf.outputs.masks import Masks
 
 pytestmark = pytest.mark.real_data
 
@@ -50,12 +50,12 @@ def test_other_cameras_photographs_fill_their_frames(real_data, pattern):
 def test_the_scorer_reproduces_drives_second_observer(real_data):
     counts = []
     for sample in labelled(read_datasets([real_data / "DRIVE"]), "test"):
-        truth = read_truth(sample, read_frame(sample.image, 64).field)
-        counts.append(vessel_metrics.counts(read_mask(sample.masks[2]), truth))
-    each = vessel_metrics.rates(np.array(counts))
+        (truth,) = Masks().truths(sample, read_frame(sample.image, 64).field)
+        counts.append(mask_scores.counts(read_mask(sample.masks[2]), truth))
+    each = mask_scores.rates(np.array(counts))
     expected = {"f1": 0.7881, "sensitivity": 0.7760, "specificity": 0.9725, "accuracy": 0.9473}
     assert {name: each[name].mean() for name in expected} == pytest.approx(expected, abs=5e-5)
-    assert vessel_metrics.rates(np.sum(counts, axis=0))["f1"] == pytest.approx(0.7891, abs=5e-5)
+    assert mask_scores.rates(np.sum(counts, axis=0))["f1"] == pytest.approx(0.7891, abs=5e-5)
 
 
 @pytest.mark.parametrize(

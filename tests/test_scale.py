@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import fundus_tf
 from fundus_tf.files import read_csv
-from fundus_tf.training import checkpoint
+from fundus_tf.training.loop import checkpoint
 
 # Trains, then stores which batches this process read and the weights that each replica ended with.
 TRAIN = """
@@ -24,7 +24,8 @@ import json, os, sys
 import numpy as np
 import tensorflow as tf
 import fundus_tf
-from fundus_tf.training import class_task, stepping, trainer
+from fundus_tf.training import class_task
+from fundus_tf.training.loop import stepping, trainer
 
 data, out, report, devices, settings = sys.argv[1:]
 cpu = tf.config.list_physical_devices("CPU")[0]

@@ -18,6 +18,7 @@ from fundus_tf.assets import SAMPLE
 from fundus_tf.datasets.targets import CLASSES
 from fundus_tf.files import read_csv
 from fundus_tf.inference.weights import BUNDLED, locate, model_card
+from fundus_tf.outputs.classes import Classes
 from fundus_tf.screening.examination import Examination
 from fundus_tf.screening.findings import MEASURES, PRIORITIES
 from fundus_tf.screening.folder import screen_into
@@ -84,7 +85,7 @@ def test_screening_agrees_with_each_bundled_name_alone(screener):
     (found,) = screener.screen(EYE)
     alone = {role: screener.models.predictors[role].predict(EYE)[0] for role in ("dr", "quality")}
     assert found.p_good == pytest.approx(alone["quality"].probabilities["good"], abs=1e-4)
-    assert found.p_referable == pytest.approx(alone["dr"].answer.values[2:].sum(), abs=1e-4)
+    assert found.p_referable == pytest.approx(alone["dr"].p_referable, abs=1e-4)
     (disease,) = fundus_tf.load("disease").predict(EYE, explain=True)
     assert found.p_any_disease == pytest.approx(1 - disease.probabilities["normal"], abs=1e-4)
     assert disease.explanation.heat_map().shape == EYE.shape[:2]
@@ -129,9 +130,9 @@ def test_vessel_measures_hold_when_the_photograph_is_resized(screener):
     ],
 )
 def test_the_more_urgent_of_grade_and_disease_decides(grades, disease, priority):
-    names = SimpleNamespace(classes=CLASSES["disease"], applied_threshold=0.25)
-    models = SimpleNamespace(frame_size=0, description=lambda role: names)
-    diseases = tf.one_hot(names.classes.index(disease), 5)
+    own = {name: Classes(name, CLASSES[name], referral_threshold=0.25) for name in CLASSES}
+    models = SimpleNamespace(frame_size=0, output=own.get)
+    diseases = tf.one_hot(CLASSES["disease"].index(disease), 5)
     outputs = {"dr": ClassOutput(tf.constant(grades), None), "disease": ClassOutput(diseases, None)}
     assert PRIORITIES[max(map(int, Examination(models).levels(outputs)))] == priority
 
@@ -244,7 +245,7 @@ def test_a_folder_with_other_work_is_left_alone(screener, clinic, tmp_path, name
 def test_a_users_own_run_replaces_one_model(grader, run, screener, clinic, tmp_path):
     own = fundus_tf.screen(clinic / "a.png", tmp_path, dr=grader, vessels=run / "saved_model")
     (expected,), (bundled,) = fundus_tf.load(grader).predict(EYE), screener.screen(EYE)
-    assert own[0].p_referable == pytest.approx(expected.answer.values[2:].sum(), abs=1e-4)
+    assert own[0].p_referable == pytest.approx(expected.p_referable, abs=1e-4)
     assert own[0].p_good == pytest.approx(bundled.p_good, abs=1e-4)
     assert own[0].vessel_density != bundled.vessel_density
     with pytest.raises(FundusError, match="--quality needs a quality model"):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from fundus_tf.datasets.pipeline import batch_indices
+from fundus_tf.training.loop.trainer import fit
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import Settings
-from fundus_tf.training.trainer import fit
 
 
 class CrossEntropy(keras.layers.Layer):

@@ -18,7 +18,7 @@ def test_every_kind_of_weights_gives_one_answer(run):
     first, *others = (fundus_tf.load(kind).predict(draw_fundus()[0])[0] for kind in kinds)
     for other in others:
         np.testing.assert_allclose(other.probability, first.probability, atol=1e-4)
-        assert other.answer.threshold == first.answer.threshold
+        assert other.answers["vessels"].thresholds == first.answers["vessels"].thresholds
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from fundus_tf.cli.options import (
     PATH,
     WEIGHTS_HELP,
     data_option,
+    label_option,
     once,
     relabel_option,
     screening_options,
@@ -57,11 +58,20 @@ def main(context: click.Context) -> None:
 
 
 @main.command("list")
-def list_() -> None:
-    """Show the recipes and the bundled weights."""
+@click.argument("recipe", required=False)
+def list_(recipe: str | None) -> None:
+    """Show the recipes and the bundled weights, or the settings of RECIPE's presets."""
     from fundus_tf.inference.weights import BUNDLED
-    from fundus_tf.training.recipe import builtin_recipes
+    from fundus_tf.training.recipe import builtin_recipes, find_recipe
 
+    if recipe:
+        from fundus_tf.evaluation.tables import markdown_table
+
+        presets = find_recipe(recipe).presets
+        names = vars(next(iter(presets.values())))
+        rows = [[name, *(str(getattr(s, name)) for s in presets.values())] for name in names]
+        click.echo(markdown_table([["Setting", *presets], *rows]))
+        return
     formatter = click.HelpFormatter(max_width=100)
     with formatter.section("Recipes (presets: smoke, quick, best, paper)"):
         formatter.write_dl([(name, recipe.summary) for name, recipe in builtin_recipes().items()])
@@ -73,6 +83,7 @@ def list_() -> None:
 @main.command()
 @click.argument("recipe")
 @data_option
+@label_option
 @relabel_option
 @click.option("--preset", default="quick", show_default=True, help="smoke, quick, best or paper.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change one setting.")
@@ -86,7 +97,7 @@ def train(
     """
     from fundus_tf.evaluation.report import read_evaluation
     from fundus_tf.evaluation.tables import report_text
-    from fundus_tf.training.cluster import cluster
+    from fundus_tf.training.loop.cluster import cluster
     from fundus_tf.training.run_folder import RunFolder
 
     if malformed := [change for change in changes if "=" not in change]:
@@ -110,6 +121,7 @@ def train(
 @once("--weights", metavar="W", help=WEIGHTS_HELP)
 @once("--predictions", type=PATH, metavar="DIR", help="Another tool's output, to score instead.")
 @data_option
+@label_option
 @relabel_option
 @once(
     "--split",
@@ -163,15 +175,15 @@ def predict(
     stride: int | None,
     **remote: Any,
 ) -> None:
-    """Segment or classify photographs, or folders of them. Without PATH, the sample photograph."""
+    """Answer for photographs, or folders of them. Without PATH, the sample photograph."""
     from fundus_tf.assets import SAMPLE
-    from fundus_tf.inference.output_folder import TABLE, answer_columns, write_predictions
+    from fundus_tf.inference.output_folder import TABLE, write_predictions
 
     if remote["server"] is None and remote["model"] is None:
         predictor = fundus_tf.load("vessels" if weights is None else weights, stride=stride)
         if explain:
             predictor.require_explainable()
-        classes = None if predictor.description.is_vessels else predictor.description.classes
+        description = predictor.description
         examine_all: Any = partial(predictor.examine_all, explain=explain)
     elif not (remote["server"] and remote["model"]):
         raise click.UsageError("--server and --model go together.")
@@ -179,9 +191,8 @@ def predict(
         raise click.UsageError("--weights, --explain and --stride do not apply to a server.")
     else:
         client = fundus_tf.connect(**remote, probability=probability)
-        classes, examine_all = client.classes, client.examine_all
-    columns = answer_columns(classes, probability)
-    rows = write_predictions(examine_all, paths or [SAMPLE], out, probability, columns)
+        description, examine_all = client.description, client.examine_all
+    rows = write_predictions(examine_all, description, paths or [SAMPLE], out, probability)
     failed = [row for row in rows if row["status"] != "ok"]
     for row in failed:
         click.echo(f"{click.format_filename(row['image'])}: {row['detail']}", err=True)
@@ -190,11 +201,14 @@ def predict(
         raise SystemExit(1)
     if len(rows) == 1:
         (row,) = rows
-        if "label" in row:
+        if f"p_{row.get('label')}" in row:
             click.echo(f"Label: {row['label']} ({float(row['p_' + row['label']]):.0%})")
         if "refer" in row:
             decision = "yes" if row["refer"] == "1" else "no"
             click.echo(f"Refer: {decision} ({float(row['p_referable']):.0%} for grade 2 and up)")
+        for output, shown in description.columns().items():
+            if output in shown and output != "label":  # A number, or a list of findings.
+                click.echo(f"{output}: {row[shown[output]]}")
         for picture in {"overlay", "heatmap"} & set(row):
             click.echo(f"{picture.capitalize()}: {out / row[picture]}")
 
@@ -303,6 +317,7 @@ def compare(runs: tuple[Path, ...], out: Path | None) -> None:
 @click.argument("data", metavar="DIR", type=PATH)
 @click.option("--out", type=PATH, metavar="DIR", help="Gets the contact sheet. Default: the cache.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+@label_option
 @relabel_option
 def check(data: Path, as_json: bool, **options: Any) -> None:
     """Audit a data set: counts, damaged and missing files, leaks, duplicates and shortcuts."""

@@ -47,6 +47,13 @@ relabel_option = click.option(
     metavar="LABEL=CLASS,...",
     help="What your own labels stand for, as in none=0,mild=1.",
 )
+label_option = click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="COLUMN[:KIND]",
+    help="A column of your own table to use. May be repeated. KIND is classes, findings or number.",
+)
 stride_option = click.option(
     "--stride",
     type=click.IntRange(0),

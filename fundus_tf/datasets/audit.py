@@ -1,7 +1,7 @@
 """What is checked before training: that photographs can be read, and that none leaks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +12,6 @@ from scipy.sparse.csgraph import connected_components
 from fundus_tf.datasets.cache import FrameReader, cached_frame
 from fundus_tf.datasets.files.names import folded
 from fundus_tf.datasets.sample import OWN, Sample
-from fundus_tf.datasets.vessel_labels import read_truth
 from fundus_tf.errors import FundusError
 from fundus_tf.images.duplicates import (
     Candidate,
@@ -22,6 +21,7 @@ from fundus_tf.images.duplicates import (
     is_same_photograph,
     signature,
 )
+from fundus_tf.images.field import FieldOfView
 from fundus_tf.progress import notice, progress_bar
 from fundus_tf.threads import map_ahead
 
@@ -43,12 +43,19 @@ class Audit:
     shapes: dict[int, tuple[int, int]]
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], size: int, frame_of: FrameReader = cached_frame) -> Self:
+    def of(
+        cls,
+        samples: Sequence[Sample],
+        size: int,
+        frame_of: FrameReader = cached_frame,
+        check_labels: Callable[[Sample, FieldOfView], None] = lambda sample, field: None,
+    ) -> Self:
+        """`check_labels` raises `FundusError` for labels that do not fit their photograph."""
+
         def inspect(sample: Sample) -> tuple[Signature, tuple[int, int]] | str:
             try:
                 frame = frame_of(sample.image, size)
-                if 1 in sample.masks:
-                    read_truth(sample, frame.field)
+                check_labels(sample, frame.field)
             except FundusError as error:
                 return str(error)
             return signature(frame.pixels), frame.field.shape
@@ -131,10 +138,12 @@ def keep_apart(samples: Sequence[Sample], pairs: Iterable[Pair]) -> list[Sample]
     return [moved(sample, splits[person]) for person, sample in zip(people, samples, strict=True)]
 
 
-def shortcuts(samples: Sequence[Sample], audit: Audit, target: str) -> list[dict[str, Any]]:
+def shortcuts(
+    samples: Sequence[Sample], audit: Audit, target: str, classes_of: Callable[[Sample], list[str]]
+) -> list[dict[str, Any]]:
     """The ways to guess a class without looking at the retina: by size, or by source."""
-    read = [(samples[i], shape) for i, shape in audit.shapes.items() if target in samples[i].labels]
-    labels = [folded(sample.labels[target]) for sample, _ in read]
+    read = [(samples[i], shape) for i, shape in audit.shapes.items() if classes_of(samples[i])]
+    labels = [set(map(folded, classes_of(sample))) for sample, _ in read]
     clues: dict[str, list[Hashable]] = {
         "image size": [shape for _, shape in read],
         "source": [(s.dataset, s.source, s.image.suffix.lower()) for s, _ in read],
@@ -151,16 +160,17 @@ def shortcuts(samples: Sequence[Sample], audit: Audit, target: str) -> list[dict
     return found
 
 
-def _guessable(labels: Sequence[str], clues: Sequence[Hashable]) -> dict[str, float]:
+def _guessable(labels: Sequence[set[str]], clues: Sequence[Hashable]) -> dict[str, float]:
     """Guesses each photograph by the classes of the others that share its clue."""
     from sklearn.metrics import roc_auc_score  # Slow to import.
 
-    sharing, together = Counter(clues), Counter(zip(clues, labels, strict=True))
+    pairs = [(clue, label) for clue, own in zip(clues, labels, strict=True) for label in own]
+    sharing, together = Counter(clues), Counter(pairs)
     others = np.array([sharing[clue] - 1 for clue in clues])
     areas = {}
-    for label, count in Counter(labels).most_common(_MOST_CLASSES):
+    for label, count in Counter(label for _, label in pairs).most_common(_MOST_CLASSES):
         if min(count, len(labels) - count) >= _FEWEST_TO_JUDGE:
-            is_label = np.array(labels) == label
+            is_label = np.array([label in own for own in labels])
             alike = np.array([together[clue, label] for clue in clues]) - is_label
             guesses = (alike + count / len(labels)) / (others + 1)
             areas[label] = float(roc_auc_score(is_label, guesses))

@@ -1,29 +1,28 @@
 """Recognises which data set a folder, a zip archive or a table holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from fundus_tf.datasets.files.archives import MAX_FILES, first_parts, unpacked
+from fundus_tf.datasets.files.columns import is_empty
 from fundus_tf.datasets.files.listing import Listing, is_table
-from fundus_tf.datasets.files.names import folded
-from fundus_tf.datasets.files.tables import cell_text
+from fundus_tf.datasets.own_labels import with_labels
 from fundus_tf.datasets.own_sets import OWN_LAYOUT
 from fundus_tf.datasets.published.disease_sets import DISEASE_LAYOUTS
 from fundus_tf.datasets.published.grade_sets import EYEPACS_WITH_EYEQ, GRADE_LAYOUTS, with_quality
 from fundus_tf.datasets.published.vessel_sets import VESSEL_LAYOUTS
 from fundus_tf.datasets.sample import OWN, Sample, unused_pictures
-from fundus_tf.datasets.targets import ANY_TARGET, CLASSES, VESSELS
+from fundus_tf.datasets.targets import AS_THEY_ARE, VESSELS, LabelOptions
 from fundus_tf.errors import FundusError
 from fundus_tf.images.finding import walk
-from fundus_tf.progress import notice
+from fundus_tf.progress import muted, notice
 
 _PUBLISHED = (*VESSEL_LAYOUTS, *GRADE_LAYOUTS, *DISEASE_LAYOUTS)
 LAYOUTS = {layout.name: layout for layout in (*_PUBLISHED, EYEPACS_WITH_EYEQ, OWN_LAYOUT)}
-# What the user's own labels stand for.
-Relabel = Mapping[Any, Any] | None
 
 
 def instructions(expected: Sequence[str]) -> str:
@@ -33,9 +32,55 @@ def instructions(expected: Sequence[str]) -> str:
 
 
 def read_datasets(
-    paths: Sequence[Path], expected: Sequence[str] = (), *targets: str, relabel: Relabel = None
+    paths: Sequence[Path],
+    expected: Sequence[str] = (),
+    *targets: str,
+    exact: Sequence[str] = (),
+    options: LabelOptions = AS_THEY_ARE,
 ) -> list[Sample]:
-    """The samples for any of `targets`, else vessels. Errors say how to get `expected` sets."""
+    """The samples that have any of these labels, or by default those of a vessel set.
+
+    Args:
+        expected: The sets that an error should say how to get.
+        targets: Labels that the one label of a user's own data may stand for.
+        exact: Labels that only a column of their own name gives.
+    """
+    exact = exact if targets or exact else (VESSELS,)
+    keep = partial(_with_labels, targets=targets, exact=exact, options=options)
+    wanted = [*targets, *exact]
+    samples = _read(paths, expected, [*wanted, *options.columns], keep, " or ".join(wanted[:4]))
+    require_relabelled(samples, options)
+    return samples
+
+
+def require_relabelled(samples: Sequence[Sample], options: LabelOptions) -> None:
+    own = [sample for sample in samples if sample.dataset == OWN]
+    if options.relabel and not any(sample.relabelled or sample.masks for sample in own):
+        raise FundusError(
+            "--relabel names none of the labels of your own data. Write each as LABEL=CLASS, with "
+            "your label first. If its column has a name of its own, also give that with --label."
+        )
+
+
+def wanted_for(options: LabelOptions) -> list[str] | None:
+    """The labels that a table is read for. None stands for all."""
+    points = [f"{name}_x" for name in options.columns]
+    return [*options.columns, *points, VESSELS] if options.columns else None
+
+
+def read_all_labels(paths: Sequence[Path], options: LabelOptions = AS_THEY_ARE) -> list[Sample]:
+    """With every column as it stands, to find out which outputs the data can teach."""
+    return _read(paths, (), wanted_for(options), list, "anything", is_quiet=True)
+
+
+def _read(
+    paths: Sequence[Path],
+    expected: Sequence[str],
+    wanted: Sequence[str] | None,
+    keep: Callable[[list[Sample]], list[Sample]],
+    purpose: str,
+    is_quiet: bool = False,
+) -> list[Sample]:
     if not paths:
         raise FundusError(
             "No data given: name its folder with --data DIR (make: DATA=DIR).\n"
@@ -43,23 +88,24 @@ def read_datasets(
         )
     sets: dict[str, list[Sample]] = {}
     for number, path in enumerate(paths, 1):
-        listing = list_data(path, expected, relabel)
-        samples = _for_targets(listing, recognise(listing), targets or (VESSELS,))
-        listing.report_missing()
-        name = samples[0].dataset
-        if name == OWN and (unused := unused_pictures(listing, samples)):
-            notice(f"{path}: {len(unused)} picture(s) have no label, such as {unused[0]}.")
+        listing = list_data(path, expected, wanted)
+        with muted() if is_quiet else nullcontext():
+            samples = _one_set(listing, recognise(listing), keep, purpose)
+            listing.report_missing()
+            name = samples[0].dataset
+            if name == OWN and (unused := unused_pictures(listing, samples)):
+                notice(f"{path}: {len(unused)} picture(s) have no label, such as {unused[0]}.")
         if name in sets and (name != OWN or any(map(path.samefile, paths[: number - 1]))):
             raise FundusError(f"{name} is given twice, the second time as {path}.")
         if name in sets:  # Several folders of one's own are one set.
             samples = [replace(sample, name=f"{number}/{sample.name}") for sample in samples]
         sets.setdefault(name, []).extend(samples)
-    if relabel and OWN not in sets:
-        raise FundusError(f"--relabel is for your own labels, not for those of {', '.join(sets)}.")
     return [sample for name in sorted(sets) for sample in sets[name]]
 
 
-def list_data(path: Path, expected: Sequence[str] = (), relabel: Relabel = None) -> Listing:
+def list_data(
+    path: Path, expected: Sequence[str] = (), wanted: Sequence[str] | None = None
+) -> Listing:
     """Given a table, the files beside and below it, less the other tables."""
     table = path if path.is_file() and is_table(path) else None
     is_archive = path.is_file() and path.suffix.lower() == ".zip"
@@ -71,11 +117,7 @@ def list_data(path: Path, expected: Sequence[str] = (), relabel: Relabel = None)
         raise FundusError(f"{folder} holds over {MAX_FILES:,} files. Name one data set's folder.")
     if table:
         files = [table, *(file for file in files if not is_table(file))]
-    return Listing(folder, files, expected, meanings_of(relabel), table)
-
-
-def meanings_of(relabel: Relabel) -> dict[str, str]:
-    return {folded(cell_text(label)): cell_text(name) for label, name in (relabel or {}).items()}
+    return Listing(folder, files, expected, wanted, table)
 
 
 def recognise(listing: Listing) -> dict[str, list[Sample]]:
@@ -99,19 +141,28 @@ def recognise(listing: Listing) -> dict[str, list[Sample]]:
     return {}
 
 
-def _for_targets(
-    listing: Listing, found: dict[str, list[Sample]], targets: Sequence[str]
+def _one_set(
+    listing: Listing,
+    found: dict[str, list[Sample]],
+    keep: Callable[[list[Sample]], list[Sample]],
+    purpose: str,
 ) -> list[Sample]:
     folder, help_text = listing.root, instructions(listing.expected)
     if not found:
         raise FundusError(f"{folder} holds no data set that is known.\n{help_text}")
-    fitting = {name: kept for name, samples in found.items() if (kept := _for(targets, samples))}
+    fitting = {name: kept for name, samples in found.items() if (kept := keep(samples))}
     if not fitting:
-        offered = {t: 0 for samples in found.values() for s in samples for t in s.labels}
+        offered = {
+            t: 0
+            for samples in found.values()
+            for s in samples
+            for t, cell in s.labels.items()
+            if not is_empty(cell)
+        }
+        bare = VESSELS if any(s.mask_paths for x in found.values() for s in x) else "nothing"
         raise FundusError(
             f"{folder} holds {' and '.join(found).replace(OWN, 'your own data')}, which has labels "
-            f"for {', '.join(offered) or VESSELS}, but none for {' or '.join(targets)}.\n"
-            + help_text
+            f"for {', '.join(offered) or bare}, but none for {purpose}.\n{help_text}"
         )
     if set(fitting) == {"EyePACS", "EyeQ"}:
         return with_quality(fitting["EyePACS"], fitting["EyeQ"])
@@ -122,14 +173,20 @@ def _for_targets(
     return fitting.popitem()[1]
 
 
-def _for(targets: Sequence[str], samples: list[Sample]) -> list[Sample]:
-    if VESSELS in targets:  # A vessel set's test photographs may come without their masks.
-        return [sample for sample in samples if not sample.labels]
-    if ANY_TARGET in samples[0].labels:
-        given = {folded(sample.labels[ANY_TARGET]) for sample in samples}
-        target = max(targets, key=lambda each: len(given.intersection(CLASSES[each])))
-        return [replace(sample, labels={target: sample.labels[ANY_TARGET]}) for sample in samples]
-    return [sample for sample in samples if any(map(sample.has_label, targets))]
+def _with_labels(
+    samples: list[Sample], targets: Sequence[str], exact: Sequence[str], options: LabelOptions
+) -> list[Sample]:
+    wanted, layout = {*targets, *exact}, LAYOUTS[samples[0].dataset]
+    if layout in VESSEL_LAYOUTS:  # Their test photographs may come without their masks.
+        return samples if VESSELS in wanted else []
+    if layout is OWN_LAYOUT:
+        samples = with_labels(samples, targets, [x for x in exact if x != VESSELS], options)
+    elif unasked := set(layout.optional) - wanted:
+        samples = [
+            replace(s, labels={k: text for k, text in s.labels.items() if k not in unasked})
+            for s in samples
+        ]
+    return [sample for sample in samples if any(map(sample.has_label, wanted))]
 
 
 def _once_each(samples: list[Sample]) -> list[Sample]:

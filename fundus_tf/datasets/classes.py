@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fundus_tf.datasets.files.names import folded
-from fundus_tf.datasets.sample import OWN, RELABELLED, Sample
+from fundus_tf.datasets.files.tables import as_number
+from fundus_tf.datasets.sample import OWN, Sample
 from fundus_tf.datasets.targets import CLASSES
 from fundus_tf.errors import FundusError
 
-MAX_CLASSES = 100
+MAX_CLASSES, MOST_NUMBERED_CLASSES = 100, 20
 _HEALTHY = (
     r"good|grad[e]?able|usable|accept(ed|able)?|normal(es?)?|healthy|neg(ative?)?|controls?|clear"
     r"|none|no[nt]?|without|absent|false|wnl|nrg|free"
@@ -30,8 +31,16 @@ def find_classes(
 
     `others` are further labels to make room for.
     """
-    spellings = sorted({*others, *(sample.labels[target] for sample in samples)}, reverse=True)
-    names, usual = {folded(name): name for name in spellings}, CLASSES[target]
+    spellings = sorted(
+        {*others, *(s.labels[target] for s in samples if target in s.labels)}, reverse=True
+    )
+    names, usual = {folded(name): name for name in spellings}, CLASSES.get(target, CLASSES["dr"])
+    if target in CLASSES and sum(as_number(x) is not None for x in names) > MOST_NUMBERED_CLASSES:
+        raise FundusError(
+            f"The labels are {len(names)} different numbers. To predict a number, train the recipe "
+            "`classifier`. If they are classes, list them with --set classes=."
+        )
+    samples = [sample for sample in samples if target in sample.labels]
     if set(names) <= set(usual):
         # A small set may lack a rare class. With more missing, it asks another question.
         nearly_all = len(names) >= max(len(usual) - 1, 2)
@@ -87,7 +96,7 @@ def require_plain_grades(samples: Sequence[Sample], target: str) -> None:
     """Own numbers are taken for the grades 0 to 4 only if no other usual scale gives them too."""
     own = [sample for sample in samples if sample.dataset == OWN and target in sample.labels]
     given = sorted({sample.labels[target] for sample in own})
-    unexplained = {sample.labels[target] for sample in own if RELABELLED not in sample.notes}
+    unexplained = {sample.labels[target] for sample in own if target not in sample.relabelled}
     reaches_the_top = "4" in given and ("0" in given or "1" not in given)
     if not set(given) <= set(CLASSES["dr"]) or unexplained <= {"0"} or reaches_the_top:
         return

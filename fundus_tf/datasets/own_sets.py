@@ -3,57 +3,41 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from fundus_tf.datasets.files import columns
+from fundus_tf.datasets.files.folders import EYE_FOLDER, SPLIT_WORDS, split_named, telling
 from fundus_tf.datasets.files.listing import Listing
-from fundus_tf.datasets.files.names import NameIndex, folded, name_stem, shared_depth, stem_of
+from fundus_tf.datasets.files.names import folded, name_stem, shared_depth, stem_of
 from fundus_tf.datasets.files.people import eye_in_name, patient_in, people_in_names
-from fundus_tf.datasets.files.tables import Row, Table, cell_text
-from fundus_tf.datasets.sample import OWN, RELABELLED, UNSPLIT, Layout, Sample
-from fundus_tf.datasets.targets import ANY_TARGET
+from fundus_tf.datasets.files.tables import Row, Table, cell_text, column_key
+from fundus_tf.datasets.own_masks import find_masks, is_mask
+from fundus_tf.datasets.sample import CONFLICT, OWN, UNSPLIT, Layout, MaskFile, Sample
+from fundus_tf.datasets.targets import CLASSES, FOLDER_LABEL, VESSELS
 from fundus_tf.errors import FundusError
+from fundus_tf.images.formats import SUFFIXES
 from fundus_tf.progress import notice
 
-_SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_MASK_WORD = (
-    r"(?:(?:vessel|1st)?[ _-]?(?:mask|label|manual|annotation|segmentation|ground.?truth)"
-    r"|gt|seg|vessel)s?1?"
-)
-_MASK_ENDING = f"[ _.-]{_MASK_WORD}$"
-_EYE_FOLDER = r"(?:left|right|od|os)(?:[ _-]?eyes?)?"
-_PLAIN_FOLDER = rf"(?:image|img|photo|photograph)s?|{_EYE_FOLDER}"
 # Fewer folders than this are batches or cameras, not patients.
 _FEWEST_PATIENT_FOLDERS = 10
+_CLASS_MASK = r"(?:mask[\W_]+(.+?)|(.+?)[\W_]+mask)(?:[\W_]+(?:path|file))?"
+_NO_LABELS = {"", *map(column_key, columns.ABOUT_PHOTOGRAPH)}
+_USUAL_LABELS, _MASKS = ({*map(column_key, each)} for each in (columns.LABEL, columns.MASK))
 
 
 def _read_own(listing: Listing) -> list[Sample]:
-    samples = list(_from_tables(listing))
+    samples = _with_one_heading(_merged(_from_tables(listing)), listing.wanted or ())
     if not (samples or listing.missing):
-        samples = list(_with_masks(listing)) or list(_by_class(listing))
-    samples = [_relabelled(sample, listing.relabel) for sample in _with_patients(samples)]
-    if listing.relabel and samples and not any(RELABELLED in sample.notes for sample in samples):
-        given = sorted({label for sample in samples for label in sample.labels.values()})
-        raise FundusError(
-            f"--relabel names none of the labels in {listing.root} ({', '.join(given[:10])}). "
-            "Write each as LABEL=CLASS, with your label first."
-        )
-    return samples
-
-
-def _relabelled(sample: Sample, meanings: Mapping[str, str]) -> Sample:
-    label = sample.labels.get(ANY_TARGET, "")
-    if meaning := meanings.get(folded(label)):
-        return replace(sample, labels={ANY_TARGET: meaning}, notes={RELABELLED: label})
-    return sample
+        samples = _with_masks(listing) or [*_by_class(listing)] or _with_masks(listing, True)
+    elif (listing.wanted is None or VESSELS in listing.wanted) and not any(
+        sample.mask_paths for sample in samples
+    ):
+        samples = _with_masks(listing, listed=samples) or samples
+    return _with_patients(samples)
 
 
 def _sample(listing: Listing, image: Path, patient: str, split: str | None, **more: Any) -> Sample:
@@ -99,97 +83,154 @@ def _eye_folders(sample: Sample) -> list[str]:
     return [
         name.removesuffix("s") if "eye" in name else name
         for name in folders
-        if re.fullmatch(_EYE_FOLDER, name) and not has_eye
+        if re.fullmatch(EYE_FOLDER, name) and not has_eye
     ]
 
 
 def _own_folders(sample: Sample) -> list[str]:
     """Those that say something else than the photograph's split, class or eye."""
-    names = [folded(name) for name in _telling(PurePosixPath(sample.name).parent.parts)]
-    label = folded(sample.labels.get(ANY_TARGET, ""))
-    return [name for name in names if cell_text(name) != label]
-
-
-def _telling(folders: Sequence[str]) -> list[str]:
-    return [n for n in folders if not (_split_named(n) or re.fullmatch(_PLAIN_FOLDER, n, re.I))]
-
-
-def _split_named(*names: str) -> str | None:
-    """The split that the last such name stands for, as `test` and `Test Set` do."""
-    words = (re.sub(r"[\W_]*(set|data|images)?$", "", name.casefold()) for name in reversed(names))
-    return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), None)
+    names = [folded(name) for name in telling(PurePosixPath(sample.name).parent.parts)]
+    labels = {folded(x) for name, x in sample.labels.items() if column_key(name) in _USUAL_LABELS}
+    return [name for name in names if cell_text(name) not in labels]
 
 
 def _split_of(listing: Listing, path: Path) -> str | None:
-    return _split_named(listing.name, *listing.folders_of(path))
+    return split_named(listing.name, *listing.folders_of(path))
 
 
-def _is_mask(listing: Listing, path: Path) -> bool:
-    in_folder = any(re.fullmatch(_MASK_WORD, name.casefold()) for name in listing.folders_of(path))
-    return in_folder or bool(re.search(_MASK_ENDING, stem_of(path)))
+def _label_tables(listing: Listing) -> list[list[Row]]:
+    """Those with a usual or a wanted column. Failing that, any will do if all labels are wanted."""
+    wanted = _USUAL_LABELS | _MASKS | {*map(column_key, listing.wanted or ())}
+    takes_masks = listing.wanted is None or VESSELS in listing.wanted
+
+    def is_wanted(row: Row) -> bool:
+        is_point = any(name.lower().endswith("_x") for name in row.headings.values())
+        has_masks = takes_masks and bool(_mask_columns(row))
+        return has_masks or bool(wanted & row.cells.keys()) or (is_point and listing.wanted is None)
+
+    def is_our_result(row: Row) -> bool:
+        return "truth" in row or ("status" in row and "detail" in row)
+
+    tables = [table.rows(columns.IMAGE) for table in listing.tables]
+    tables = [rows for rows in tables if rows and not is_our_result(rows[0])]
+    # Each sheet has a header of its own.
+    chosen = [kept for rows in tables if (kept := [row for row in rows if is_wanted(row)])]
+    if chosen or listing.wanted is not None:
+        return chosen
+    return [rows for rows in tables if rows[0].cells.keys() - _NO_LABELS]
+
+
+def _mask_columns(row: Row) -> dict[str, str]:
+    """By class: the columns such as `mask_artery`. The one called `mask` has no class."""
+    found = dict(zip([""], (key for key in row.cells if key in _MASKS), strict=False))
+    for key, heading in row.headings.items():
+        named = re.fullmatch(_CLASS_MASK, heading, re.IGNORECASE)
+        names_file = Path(row.cells.get(key, "")).suffix.lower() in SUFFIXES
+        if named and key not in _MASKS and (names_file or not row.cells.get(key)):
+            found[named[1] or named[2]] = key
+    return found
 
 
 def _from_tables(listing: Listing) -> Iterator[Sample]:
-    for row in listing.rows(columns.IMAGE, columns.LABEL + columns.MASK):
-        if "truth" in row or ("status" in row and "detail" in row):  # Our own results.
-            continue
+    for row in (row for rows in _label_tables(listing) for row in rows):
         patient = folded(patient_in(row)) if row.has_any(columns.PATIENT) else ""
-        split = _row_split(row)
+        split, masks = _row_split(row), _mask_columns(row)
         fits = partial(_fits, listing, split)
         image = listing.picture(row, row.first_of(columns.IMAGE), prefer=partial(fits, False))
-        found: dict[str, Any] = {"source": row.first_of(columns.SOURCE)}
-        if row.has_any(columns.LABEL):
-            label = row.one_of(columns.LABEL)
-            if columns.is_empty(label) and folded(label) not in listing.relabel:
-                hint = f", or name its class with --relabel '{label}=CLASS'" if label else ""
-                raise row.error(
-                    f"the label is {label or 'empty'}. Fill it in or delete the row{hint}"
-                )
-            found["labels"] = {ANY_TARGET: label}
-        else:
-            name = row.first_of(columns.MASK)
-            if not (
-                mask := listing.picture(row, name, prefer=partial(fits, True), other_than=image)
-            ):
-                continue
-            found["masks"] = {1: mask}
-        if image:
-            yield _sample(listing, image, patient, split, **found)
+        takes_masks = listing.wanted is None or VESSELS in listing.wanted
+        files = {
+            name: listing.picture(row, row[key], prefer=partial(fits, True), other_than=image)
+            for name, key in masks.items()
+            if takes_masks and not columns.is_empty(row[key])
+        }
+        if not image or None in files.values():
+            continue
+        asked = set(map(column_key, listing.wanted or ()))
+        labels = {
+            row.headings.get(key, key): CONFLICT if key in row.doubled else cell
+            for key, cell in row.cells.items()
+            if (key not in _NO_LABELS or key in asked) and key not in masks.values()
+        }
+        yield _sample(
+            *(listing, image, patient, split),
+            labels=labels,
+            masks={1: files[""]} if "" in files else {},
+            class_masks={name: MaskFile(path) for name, path in files.items() if name and path},
+            source=row.first_of(columns.SOURCE),
+            origin=row.place,
+        )
+
+
+def _merged(samples: Iterator[Sample]) -> list[Sample]:
+    """A photograph may stand in several rows or tables, each with some of its labels."""
+    named: dict[str, Sample] = {}
+    for sample in samples:
+        first = named.setdefault(sample.name, sample)
+        sides = {first.split, sample.split} - {UNSPLIT}
+        if len(sides) > 1 or len({first.patient, sample.patient} - {""}) > 1:
+            raise FundusError(f"{sample.image} is listed twice, with different patients or splits.")
+        if first.masks and sample.masks and first.masks != sample.masks:
+            raise FundusError(f"{sample.image} is listed twice, with different masks.")
+        labels = dict(first.labels)
+        for name, cell in sample.labels.items():
+            labels[name] = (
+                CONFLICT
+                if len({labels.get(name, ""), cell} - {""}) > 1
+                else cell or labels.get(name, "")
+            )
+        named[sample.name] = replace(
+            first,
+            patient=first.patient or sample.patient,
+            split=sides.pop() if sides else UNSPLIT,
+            labels=labels,
+            masks=first.masks | sample.masks,
+            class_masks=first.class_masks | sample.class_masks,
+        )
+    return list(named.values())
+
+
+def _with_one_heading(samples: list[Sample], wanted: Sequence[str]) -> list[Sample]:
+    """One table may call its label `grade`, and the table of other photographs `level`."""
+    plain = _USUAL_LABELS - {*map(column_key, (*CLASSES, *wanted))}
+    headings = [[name for name in s.labels if column_key(name) in plain] for s in samples]
+    if any(len(own) > 1 for own in headings):
+        return samples
+    first = next((own[0] for own in headings if own), "")
+    return [
+        replace(s, labels={first if name in own else name: x for name, x in s.labels.items()})
+        for s, own in zip(samples, headings, strict=True)
+    ]
 
 
 def _fits(listing: Listing, split: str | None, as_mask: bool, path: Path) -> int:
-    return 2 * (_is_mask(listing, path) == as_mask) + (
-        bool(split) and _split_of(listing, path) == split
-    )
+    is_in_split = bool(split) and _split_of(listing, path) == split
+    return 2 * (is_mask(listing, path) == as_mask) + is_in_split
 
 
 def _row_split(row: Row) -> str | None:
     if not row.has_any(columns.SPLIT):
         words = re.split(r"[\W_]+", f"{row.table.stem} {row.sheet}".casefold())
-        named = {_SPLIT_WORDS.get(word) for word in words}
+        named = {SPLIT_WORDS.get(word) for word in words}
         return next(iter(splits)) if len(splits := named - {None}) == 1 else None
-    if not (split := _split_named(text := row.first_of(columns.SPLIT))):
+    if not (split := split_named(text := row.first_of(columns.SPLIT))):
         raise row.error(f"the split must be train, validation or test, not {text!r}")
     return split
 
 
-def _with_masks(listing: Listing) -> Iterator[Sample]:
-    images = [path for path in listing.pictures if not _is_mask(listing, path)]
-    masks = NameIndex(
-        (path for path in listing.pictures if _is_mask(listing, path)),
-        lambda path: re.sub(_MASK_ENDING, "", stem_of(path)),
-    )
-    if not any(map(masks.like, images)):
-        return
-    owners = NameIndex(images)
-    for image in images:
-        found = [mask for mask in masks.like(image) if image in owners.like(mask, stem_of(image))]
-        if len(found) > 1:
-            raise FundusError(f"The mask of {image} may be {found[0]} or {found[1]}.")
-        if found:
-            yield _sample(listing, image, "", None, masks={1: found[0]})
-        else:
-            listing.missing.append(f"the mask of {image}")
+def _with_masks(
+    listing: Listing, by_ending: bool = False, listed: Sequence[Sample] = ()
+) -> list[Sample]:
+    """The photographs that have masks, and if any do, also those that a table has `listed`."""
+    found, bare = find_masks(listing, by_ending)
+    if not found and listed:
+        found, bare = find_masks(listing, by_ending=True)
+    if not found:
+        return []
+    samples = {sample.image: sample for sample in listed}
+    listing.missing += [f"the mask of {image}" for image in bare if image not in samples]
+    for image, masks in found.items():
+        samples[image] = replace(samples.get(image) or _sample(listing, image, "", None), **masks)
+    return list(samples.values())
 
 
 def _by_class(listing: Listing) -> Iterator[Sample]:
@@ -198,10 +239,10 @@ def _by_class(listing: Listing) -> Iterator[Sample]:
     if table := next((each for each in listing.tables if _lists_any(each, stems)), None):
         raise FundusError(
             f"{table.path} has no header with an image column ({', '.join(columns.IMAGE[2:7])}) "
-            f"and a label column ({', '.join(columns.LABEL)}). Name them so and save it as UTF-8, "
-            "or move it elsewhere if the folders are the classes."
+            f"and a label column ({', '.join(columns.LABEL)}). Name them so, choose a column with "
+            "--label, or move it elsewhere if the folders are the classes."
         )
-    folders = {path: _telling(listing.folders_of(path)) for path in listing.pictures}
+    folders = {path: telling(listing.folders_of(path)) for path in listing.pictures}
     shared = shared_depth(folders.values())
     inside: dict[str, set[str]] = defaultdict(set)
     for names in folders.values():
@@ -218,7 +259,7 @@ def _by_class(listing: Listing) -> Iterator[Sample]:
         )
     for path, names in folders.items():
         if names[shared:]:
-            yield _sample(listing, path, "", None, labels={ANY_TARGET: cell_text(names[shared])})
+            yield _sample(listing, path, "", None, labels={FOLDER_LABEL: cell_text(names[shared])})
 
 
 def _lists_any(table: Table, stems: set[str]) -> bool:
@@ -231,7 +272,7 @@ OWN_LAYOUT = Layout(
     OWN,
     _read_own,
     "your own files",
-    "  a table with the columns image and label (or mask), and optionally patient and split;\n"
+    "  a table with the columns image and label, mask or others, and perhaps patient and split;\n"
     "  or images/ and masks/, with files of the same names;\n"
     "  or a folder for each class",
     "your own",

@@ -1,10 +1,14 @@
 """Feeds the trainer. A batch is a function of (seed, step), so a run can resume at any step."""
 
-from collections.abc import Callable
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fundus_tf.files import writing_to
 from fundus_tf.threads import WORKERS
 
 Batch = dict[str, np.ndarray]
@@ -45,7 +49,28 @@ def batches(load: Callable[[int], Batch], steps: range, replicas: int, own: rang
     )
 
 
-def balanced(shares: np.ndarray) -> np.ndarray:
-    """Indices in which each occurs at least once, and about as often as its share says."""
-    totals = np.rint(np.cumsum(shares / shares.min())).astype(int)
-    return np.repeat(np.arange(len(shares)), np.diff(totals, prepend=0))
+def balanced_order(
+    sets: Sequence[str], strata: Sequence[Hashable], balance: float, balance_sets: float
+) -> np.ndarray:
+    """Indices of samples, in which each occurs at least once.
+
+    Args:
+        balance: At 1, each stratum of a set occurs as often as any other of that set.
+        balance_sets: At 1, each set occurs as often as any other.
+    """
+    kinds = list(zip(sets, strata, strict=True))
+    set_sizes, sizes = Counter(sets), Counter(kinds)
+    within = np.array([(sizes[kind] / set_sizes[kind[0]]) ** -balance for kind in kinds])
+    totals = {name: within[np.equal(sets, name)].sum() for name in set_sizes}
+    shares = within * [set_sizes[name] ** (1 - balance_sets) / totals[name] for name in sets]
+    ends = np.rint(np.cumsum(shares / shares.min())).astype(int)
+    return np.repeat(np.arange(len(shares)), np.diff(ends, prepend=0))
+
+
+def on_disk(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    """Stacks them in half precision, in a temporary file, which keeps memory use bounded."""
+    with writing_to(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
+        for array in arrays:
+            file.write(array.astype("float16").tobytes())
+        file.flush()
+        return np.memmap(file, "float16", "r").reshape(-1, *array.shape)

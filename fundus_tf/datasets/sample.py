@@ -12,13 +12,23 @@ from fundus_tf.datasets.files.listing import Listing
 from fundus_tf.datasets.files.people import patient_key
 from fundus_tf.datasets.targets import VESSELS
 from fundus_tf.digests import file_digest
-from fundus_tf.errors import ImageError, UnusableFile
+from fundus_tf.errors import FundusError, ImageError, UnusableFile
 from fundus_tf.images.masks import read_mask
 
 # The name of a user's own data, and the split of its photographs where none is given.
 OWN, UNSPLIT = "own", "unsplit"
-# The note that holds a label as it was, where the user said what it stands for.
-RELABELLED = "relabelled"
+# Among a sample's notes: what the name or folder of its one mask calls that.
+MASK_NAME = "mask"
+# In place of a cell that two rows give differently. It matters only if that column is used.
+CONFLICT = "\0"
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    """One class's pixels in a file: those of these `images.masks.mask_values`, or all marked."""
+
+    path: Path
+    values: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -27,12 +37,16 @@ class Sample:
 
     Attributes:
         split: `train`, `validation` or `test`; or why it is in none: `leaked` or `unreadable`.
-        masks: Vessel labels by observer, counted from 1.
+        masks: Its one mask file, by observer, counted from 1.
+        class_masks: In place of that, the mask of each class that is known.
         field_mask: The data set's own field-of-view mask, if it has them.
         fold: In a cross-validated set, the fold in which this photograph is tested, from 1.
-        labels: Its class for each target, such as `dr` or `quality`.
+        labels: The text of each label that is known, such as `dr` or `age`.
         source: The clinic or camera, where a table gives one.
         notes: What else its graders recorded. It may help training, and is never scored.
+        relabelled: The labels for which the user said what they stand for.
+        strata: The classes that a split should spread evenly.
+        origin: The table and row that it comes from.
     """
 
     dataset: str
@@ -46,10 +60,14 @@ class Sample:
     labels: dict[str, str] = field(default_factory=dict)
     source: str = ""
     notes: dict[str, str] = field(default_factory=dict, compare=False)
+    class_masks: dict[str, MaskFile] = field(default_factory=dict)
+    relabelled: frozenset[str] = field(default=frozenset(), compare=False)
+    strata: tuple[str, ...] = field(default=(), compare=False)
+    origin: str = field(default="", compare=False)
 
     def has_label(self, target: str, observer: int = 1) -> bool:
         if target == VESSELS:
-            return observer in self.masks
+            return observer in self.masks or (observer == 1 and bool(self.class_masks))
         return observer == 1 and target in self.labels
 
     @property
@@ -58,9 +76,16 @@ class Sample:
         patient = patient_key(self.patient) if self.dataset == OWN else self.patient
         return f"{self.dataset}/{patient}"
 
-    def read_mask(self, path: Path, shape: tuple[int, int]) -> np.ndarray:
-        with naming(path):
-            return self.of_its_size(read_mask(path), path, shape)
+    @property
+    def mask_paths(self) -> list[Path]:
+        return [*self.masks.values(), *(mask.path for mask in self.class_masks.values())]
+
+    def error(self, cause: str) -> FundusError:
+        return FundusError(f"{self.origin or self.image}: {cause}.")
+
+    def read_mask(self, mask: MaskFile, shape: tuple[int, int]) -> np.ndarray:
+        with naming(mask.path):
+            return self.of_its_size(read_mask(mask.path, mask.values), mask.path, shape)
 
     def of_its_size(self, mask: np.ndarray, path: Path, shape: tuple[int, int]) -> np.ndarray:
         if mask.shape != shape:
@@ -81,6 +106,8 @@ class Layout:
     tree: str
     credit: str
     terms: str
+    # Labels that are left out unless they are asked for, so that they change no other run.
+    optional: tuple[str, ...] = ()
 
     def instructions(self) -> str:
         return f"Get {self.name} from {self.source} and unpack it so that it holds:\n{self.tree}"
@@ -101,6 +128,10 @@ def fingerprint(samples: Iterable[Sample]) -> str:
     for sample in samples:
         files = (sample.image, sample.masks.get(1), sample.field_mask)
         contents = [file_digest(path) for path in files if path]
+        contents += [
+            repr((name, file_digest(mask.path), mask.values))
+            for name, mask in sorted(sample.class_masks.items())
+        ]
         contents += map(repr, sorted(sample.labels.items()))
         contents += [sample.patient] * (sample.dataset == OWN)
         digest.update(repr((sample.dataset, sample.name, sample.split, contents)).encode())
@@ -108,5 +139,5 @@ def fingerprint(samples: Iterable[Sample]) -> str:
 
 
 def unused_pictures(listing: Listing, samples: Iterable[Sample]) -> list[Path]:
-    used = {path for s in samples for path in (s.image, s.field_mask, *s.masks.values())}
+    used = {path for s in samples for path in (s.image, s.field_mask, *s.mask_paths)}
     return [path for path in listing.pictures if path not in used]

@@ -106,10 +106,11 @@ def _stratified(
 ) -> set[str]:
     """That share of each class's groups. Their photographs' content picks them, not names."""
 
-    def class_of(sample: Sample) -> tuple[str, ...]:
-        return tuple(map(folded, sample.labels.values()))
+    def classes_of(sample: Sample) -> tuple[str, ...]:
+        return sample.strata or tuple(map(folded, sample.labels.values())) or ("",)
 
-    sizes, by_group = Counter(map(class_of, samples)), defaultdict(list)
+    sizes = Counter(each for sample in samples for each in classes_of(sample))
+    by_group = defaultdict(list)
     for sample in samples:
         by_group[sample.group].append(sample)
     ranks = {
@@ -118,10 +119,11 @@ def _stratified(
     }
     strata = defaultdict(list)
     for group in sorted(ranks, key=ranks.__getitem__):
-        rarest = min(map(class_of, by_group[group]), key=lambda each: (sizes[each], each))
+        classes = (each for sample in by_group[group] for each in classes_of(sample))
+        rarest = min(classes, key=lambda each: (sizes[each], each))
         strata[rarest].append(group)
     if all(len(groups) == 1 for groups in strata.values()):
-        strata = defaultdict(list, {(): [groups[0] for groups in strata.values()]})
+        strata = defaultdict(list, {"": [groups[0] for groups in strata.values()]})
     return {
         group
         for groups in strata.values()
@@ -130,12 +132,19 @@ def _stratified(
 
 
 def labelled(
-    samples: Sequence[Sample], split: str, observer: int = 1, target: str = VESSELS
+    samples: Sequence[Sample], split: str, observer: int = 1, *targets: str
 ) -> list[Sample]:
-    """The samples of a split (or of `all`); none if it has no labels, an error if it has some."""
+    """The samples of a split (or of `all`) with any of these labels, by default with masks.
+
+    A split may have no labels at all, but one that lacks only some is an error.
+    """
+
+    def has_label(sample: Sample) -> bool:
+        return any(sample.has_label(target, observer) for target in targets or (VESSELS,))
+
     chosen = [sample for sample in samples if split in (sample.split, "all")]
-    with_labels = {(s.dataset, s.split) for s in chosen if s.has_label(target, observer)}
+    with_labels = {(sample.dataset, sample.split) for sample in chosen if has_label(sample)}
     chosen = [sample for sample in chosen if (sample.dataset, sample.split) in with_labels]
-    if missing := [str(s.image) for s in chosen if not s.has_label(target, observer)]:
+    if missing := [str(sample.image) for sample in chosen if not has_label(sample)]:
         raise FundusError(f"Observer {observer}'s label is missing for {', '.join(missing)}.")
     return chosen

@@ -10,8 +10,8 @@ import numpy as np
 
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.intervals import bootstrap_weights, with_intervals
-from fundus_tf.evaluation.report import LATENCY, PLOTS, read_evaluation
-from fundus_tf.evaluation.scores import Scores
+from fundus_tf.evaluation.model_scores import ModelScores, plot_scores
+from fundus_tf.evaluation.report import LATENCY, read_evaluation
 from fundus_tf.evaluation.tables import figure_text, markdown_table
 from fundus_tf.files import NEVER, require_replaceable, write_csv, write_text
 
@@ -22,7 +22,7 @@ class Compared:
 
     name: str
     parameters: int | None
-    scores: Scores
+    scores: ModelScores
     metrics: dict[str, dict[str, Any]]
     differences: dict[str, dict[str, Any]]
     milliseconds: float | None = None
@@ -35,18 +35,20 @@ def compare(runs: Sequence[Path]) -> list[Compared]:
     folders = [run if (run / "metrics.json").exists() else run / "evaluation" for run in runs]
     read = [read_evaluation(folder) for folder in folders]
     first = read[0][1]
-    weights = bootstrap_weights(first.groups.tolist())
+    weights = bootstrap_weights(first.groups)
     baseline = first.figures(weights)
     distinct = len({run.name for run in runs}) == len(runs) and all(run.name for run in runs)
     compared = []
     for run, folder, (report, scores) in zip(runs, folders, read, strict=True):
-        if report["observer"] != read[0][0]["observer"] or not _same_images(first, scores):
+        if report["observer"] != read[0][0]["observer"] or not first.same_labels(scores):
             raise FundusError(
                 f"{runs[0]} and {run} were scored on different images or labels, so they cannot "
                 "be paired. Score both alike with `fundus-tf evaluate --out`, and compare those."
             )
         figures = baseline if scores is first else scores.figures(weights)
-        differences = with_intervals({key: figures[key] - baseline[key] for key in figures})
+        differences = with_intervals(
+            {key: figures[key] - baseline.get(key, np.nan) for key in figures}
+        )
         name = run.name if distinct else str(run)
         metrics, latency = with_intervals(figures, scores.support), _milliseconds(folder / LATENCY)
         compared.append(Compared(name, report["parameters"], scores, metrics, differences, latency))
@@ -55,11 +57,6 @@ def compare(runs: Sequence[Path]) -> list[Compared]:
 
 def _milliseconds(path: Path) -> float | None:
     return json.loads(path.read_bytes())["milliseconds"] if path.exists() else None
-
-
-def _same_images(one: Scores, other: Scores) -> bool:
-    same_sets = np.array_equal(one.datasets, other.datasets)
-    return same_sets and np.array_equal(one.names, other.names) and one.same_labels(other)
 
 
 def _is_clear(difference: dict[str, Any]) -> bool:
@@ -78,7 +75,7 @@ def comparison_text(compared: Sequence[Compared]) -> str:
         for run in compared
     ]
     parts = [
-        f"{len(first.scores.names)} images, with 95% bootstrap intervals over patients.",
+        f"{len(first.scores.images)} images, with 95% bootstrap intervals over patients.",
         markdown_table([["Run", "Parameters", *["Latency (ms)"] * timed, *headline], *values]),
     ]
     differences = [
@@ -99,12 +96,10 @@ def comparison_text(compared: Sequence[Compared]) -> str:
 
 
 def write_comparison(compared: Sequence[Compared], out: Path) -> None:
-    from fundus_tf.evaluation.plots import plot_scores  # Slow to import.
-
     require_replaceable(out / "comparison.csv", "run,parameters,")
     require_replaceable(out / "comparison.md", r"\d+ images, with 95%")
-    for name in () if (out / "comparison.csv").exists() else PLOTS:
-        require_replaceable(out / name, NEVER)
+    for path in () if (out / "comparison.csv").exists() else compared[0].scores.plot_files(out):
+        require_replaceable(path, NEVER)
     rows = []
     for run in compared:
         row: dict[str, Any] = {"run": run.name, "parameters": run.parameters}

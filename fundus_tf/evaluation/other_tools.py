@@ -2,31 +2,39 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from fundus_tf.datasets.cache import read_frame
-from fundus_tf.datasets.catalogue import Relabel, list_data, meanings_of, read_datasets, recognise
+from fundus_tf.datasets.catalogue import list_data, read_datasets, recognise
 from fundus_tf.datasets.classes import find_classes, require_plain_grades, spelled_as
 from fundus_tf.datasets.files import columns
 from fundus_tf.datasets.files.listing import Listing
 from fundus_tf.datasets.files.names import NameIndex, folded
 from fundus_tf.datasets.files.tables import Row, column_key
-from fundus_tf.datasets.sample import Sample, naming
+from fundus_tf.datasets.own_labels import usual_columns
+from fundus_tf.datasets.sample import OWN, Sample, naming
 from fundus_tf.datasets.splits import SplitRule
-from fundus_tf.datasets.targets import CLASSES, LOWEST_POSITIVE_GRADE, VESSELS, binary_labels
+from fundus_tf.datasets.targets import (
+    CLASSES,
+    FOLDER_LABEL,
+    LOWEST_POSITIVE_GRADE,
+    LabelOptions,
+    binary_labels,
+)
 from fundus_tf.errors import FundusError
-from fundus_tf.evaluation.class_metrics import score_answer
-from fundus_tf.evaluation.evaluator import choose_split, read_for, report_on
-from fundus_tf.evaluation.report import Report, replacing
-from fundus_tf.evaluation.scores import Scores
-from fundus_tf.evaluation.vessel_scoring import score_vessels
+from fundus_tf.evaluation.evaluator import choose_split, report_on
+from fundus_tf.evaluation.report import Report, errors_path, replacing
 from fundus_tf.images.finding import bare_stem
 from fundus_tf.images.masks import read_map
-from fundus_tf.inference.classes import Classes
+from fundus_tf.outputs.classes import ClassAnswer, Classes
+from fundus_tf.outputs.discovery import read_labelled
+from fundus_tf.outputs.mask_answers import MaskAnswer
+from fundus_tf.outputs.masks import Masks
+from fundus_tf.outputs.scores import Scores
 from fundus_tf.progress import notice
 
 Answer = TypeVar("Answer")
@@ -59,30 +67,53 @@ class _Answers(Generic[Answer]):
         return self.by_name[found[0]]
 
 
+@dataclass(frozen=True)
+class _GivenMask(MaskAnswer):
+    given: np.ndarray
+    probabilities: np.ndarray
+
+    def mask_of(self, name: str, shape: tuple[int, int] | None = None) -> np.ndarray:
+        return self.given
+
+    def probability_of(self, name: str) -> np.ndarray:
+        return self.probabilities
+
+
 def evaluate_predictions(
     predictions: Path,
     data: Sequence[Path],
     split: str | None,
     observer: int,
     out: Path | None,
-    relabel: Relabel = None,
+    options: LabelOptions,
 ) -> Report:
     """`predictions` holds a table of classes, or a vessel map for each photograph."""
     listing = list_data(predictions)
     rows = list(listing.rows(columns.IMAGE))
-    targets = _targets(data, relabel)
+    if (
+        rows
+        and "detail" in rows[0]
+        and "status" in rows[0]
+        and not rows[0].has_any(("mask", "label"))
+    ):
+        raise FundusError(
+            "--predictions scores one mask or one set of classes. For others, use --weights."
+        )
+    targets = _targets(data, options)
     with replacing(out):
         if not targets:
             return _vessels(listing, rows, data, split, observer, out)
         if not rows:
             raise FundusError(f"{predictions} holds no table with an image column.")
-        return _classes(rows, targets, data, split, out, relabel)
+        return _classes(rows, targets, data, split, out, options)
 
 
-def _targets(data: Sequence[Path], relabel: Relabel) -> list[str]:
+def _targets(data: Sequence[Path], options: LabelOptions) -> list[str]:
     """What the first data set has class labels for."""
-    sets = recognise(list_data(data[0], (), relabel)).values() if data else []
-    return list(dict.fromkeys(t for samples in sets for s in samples for t in s.labels))
+    sets = recognise(list_data(data[0], (), list(options.columns) or None)) if data else {}
+    if OWN in sets:
+        return [FOLDER_LABEL] if usual_columns(sets[OWN], options) else []
+    return list(dict.fromkeys(t for samples in sets.values() for s in samples for t in s.labels))
 
 
 def _image_of(row: Row) -> PurePath:
@@ -111,20 +142,23 @@ def _vessels(
         )
         for path in listing.pictures
     ]
-    samples = SplitRule().apply(read_datasets(data))
+    (output,), samples = read_labelled([Masks()], data, (), LabelOptions())
+    samples = SplitRule().apply(samples)
     answers = _Answers(named, samples)
     name, chosen = choose_split(samples, split, observer)
 
-    def score(sample: Sample) -> Scores | str:
+    def score(sample: Sample) -> dict[str, Scores] | str:
         if not (paths := answers.of(sample)):
             return f"{sample.image}: no prediction of this name."
         field = read_frame(sample.image, 256).field
         maps = {path: _map(sample, path, field.shape) for path in set(paths)}
         mask, probability = (maps[path] for path in paths)
-        return score_vessels(sample, field, probability, mask > 0.5, observer, out)
+        answer = _GivenMask(output.classes[1:], (0.5,), mask > 0.5, probability)
+        errors = out and errors_path(out, sample.dataset, sample.name)
+        return {output.name: output.score(answer, sample, field, observer, errors)}
 
-    protocol = {"task": VESSELS, "split": name, "observer": observer, "parameters": None}
-    return report_on(chosen, score, protocol, out)
+    protocol = {"split": name, "observer": observer, "parameters": None}
+    return report_on(chosen, {output.name: {}}, score, protocol, out)
 
 
 def _map(sample: Sample, path: Path, shape: tuple[int, int]) -> np.ndarray:
@@ -138,7 +172,7 @@ def _classes(
     data: Sequence[Path],
     split: str | None,
     out: Path | None,
-    relabel: Relabel,
+    options: LabelOptions,
 ) -> Report:
     rows = [row for row in rows if row["status"] in ("", "ok")]
     task, predicted = _asked_target(rows, targets), _predicted_labels(rows)
@@ -147,12 +181,13 @@ def _classes(
         predicted - {"0", "1"} or any("p_4" in row for row in rows[:1])
     )
     # Any other answers are in the data's own words, so they stand for the same.
-    meanings = {} if gives_grades else meanings_of(relabel)
+    meanings = {} if gives_grades else options.relabel
     if gives_grades:
         classes = CLASSES["dr"]
-        target, samples = read_for(task, classes, data, relabel)
+        (found,), samples = read_labelled([Classes(task, classes)], data, (), options)
+        target = found.target
     else:
-        target, samples = task, _answering(task, read_datasets(data, (), task, relabel=relabel))
+        target, samples = task, _answering(task, read_datasets(data, (), task, options=options))
         classes = find_classes(samples, task, {meanings.get(folded(x), x) for x in predicted})
         samples = spelled_as(classes, samples, target)
     if classes == CLASSES["dr"]:
@@ -162,6 +197,7 @@ def _classes(
                 "The data have five grades, and the predictions only 0 and 1. If those mean no and "
                 "yes, write them as not_referable and referable, or as normal and dr."
             )
+    output = Classes(task, classes, scored_on=None if target == task else target)
     samples = SplitRule().apply(samples)
     name, chosen = choose_split(samples, split, 1, target)
     named = [(_image_of(r), (_probabilities(r, classes, meanings), _refers(r))) for r in rows]
@@ -170,13 +206,15 @@ def _classes(
         column = _answer_column(rows[0]) if rows else ""
         notice(f"Scoring the column {column}. With no probabilities, areas and ece say little.")
 
-    def score(sample: Sample) -> Scores | str:
-        if not (found := answers.of(sample)):
+    def score(sample: Sample) -> dict[str, Scores] | str:
+        if not (given := answers.of(sample)):
             return f"{sample.image}: no prediction of this name."
-        return score_answer(sample, target, Classes(classes, np.array(found[0]), refer=found[1]))
+        answer = ClassAnswer(classes, np.array(given[0]), given[1])
+        return {target: output.score(answer, sample)}
 
-    protocol = {"task": target, "split": name, "observer": 1, "parameters": None}
-    return report_on(chosen, score, protocol, out)
+    return report_on(
+        chosen, {target: {}}, score, {"split": name, "observer": 1, "parameters": None}, out
+    )
 
 
 def _answering(task: str, samples: list[Sample]) -> list[Sample]:

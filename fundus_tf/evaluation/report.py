@@ -2,19 +2,14 @@
 
 import json
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fundus_tf.errors import FundusError
-from fundus_tf.evaluation.class_metrics import ClassScores
 from fundus_tf.evaluation.intervals import bootstrap_weights, with_intervals
-from fundus_tf.evaluation.scores import Scores
-from fundus_tf.evaluation.vessel_metrics import VesselScores
-from fundus_tf.evaluation.vessel_scoring import error_overlay_path
+from fundus_tf.evaluation.model_scores import ModelScores, plot_scores
 from fundus_tf.files import (
     NEVER,
     is_ours,
@@ -23,29 +18,39 @@ from fundus_tf.files import (
     write_json,
     written_aside,
 )
+from fundus_tf.outputs.kinds import KINDS
 
 Report = dict[str, Any]
 LATENCY = "latency.json"
-PLOTS = ("roc.png", "precision_recall.png", "confusion.png", "reliability.png")
-_FILES = ("metrics.json", "per_image.csv", "scores.npz", LATENCY, *PLOTS)
+PLOTS = sorted({name for kind in KINDS.values() for name in kind.scores_type.PLOTS})
+_FILES = ("metrics.json", "per_image.csv", "scores.npz", LATENCY)
 
 
-def make_report(scores: Scores, protocol: Report, out: Path | None) -> Report:
-    datasets = list(dict.fromkeys(scores.datasets.tolist()))
-    report = {"n": len(scores.names), "datasets": datasets, **protocol, **_summary(scores)}
+def errors_path(out: Path, dataset: str, name: str) -> Path:
+    return out / "errors" / f"{dataset}_{name}.png".replace("/", "_")
+
+
+def make_report(
+    scores: ModelScores, protocol: Report, out: Path | None, rules: Mapping[str, Report]
+) -> Report:
+    """`rules` are each output's own part of the protocol."""
+    datasets = scores.datasets
+    report = {"n": len(scores.images), "datasets": datasets, **protocol, **_summary(scores, rules)}
     if len(datasets) > 1:
-        parts = {name: scores.only(scores.datasets == name) for name in datasets}
-        report["by_dataset"] = {k: {"n": len(v.names), **_summary(v)} for k, v in parts.items()}
+        parts = {name: scores.of_dataset(name) for name in datasets}
+        report["by_dataset"] = {
+            k: {"n": len(v.images), **_summary(v, {})} for k, v in parts.items()
+        }
     if protocol["split"] == "validation":
-        chosen = "threshold" if isinstance(scores, VesselScores) else "calibration"
         report["note"] = (
-            f"These are validation images, not the test set. The checkpoint and {chosen} were "
-            "chosen on them, so the figures are optimistic."
+            "These are validation images, not the test set. The checkpoint, calibration and "
+            "thresholds were chosen on them, so the figures are optimistic."
         )
     if out:
-        from fundus_tf.evaluation.plots import plot_scores  # Slow to import.
-
-        write_csv(out / "per_image.csv", scores.rows())
+        for path in () if (out / "metrics.json").exists() else scores.plot_files(out):
+            require_replaceable(path, NEVER)
+        header, rows = scores.rows()
+        write_csv(out / "per_image.csv", rows, header)
         plot_scores({f"{' + '.join(datasets)}, {protocol['split']}": scores}, out)
         with written_aside(out / "scores.npz") as draft:
             scores.save(draft)
@@ -53,11 +58,16 @@ def make_report(scores: Scores, protocol: Report, out: Path | None) -> Report:
     return report
 
 
-def _summary(scores: Scores) -> Report:
-    metrics = with_intervals(
-        scores.figures(bootstrap_weights(scores.groups.tolist())), scores.support
-    )
-    return {**scores.facts(), "metrics": metrics}
+def _summary(scores: ModelScores, rules: Mapping[str, Report]) -> Report:
+    """A single output's facts stand beside the figures, and those of several under `outputs`."""
+    metrics = with_intervals(scores.figures(bootstrap_weights(scores.groups)), scores.support)
+    facts = {name: rules.get(name, {}) | own for name, own in scores.facts().items()}
+    if len(scores.shown) == 1:
+        return {**facts.popitem()[1], "metrics": metrics}
+    for name, own in facts.items():
+        own["n"] = len(scores.parts[name].names)
+        own["renamed"] = {k: shown for k, shown in scores.shown[name].items() if k != shown}
+    return {"outputs": facts, "metrics": metrics}
 
 
 def pool(folds: Sequence[Path], out: Path) -> None:
@@ -70,15 +80,17 @@ def pool(folds: Sequence[Path], out: Path) -> None:
     }
     if failed := [name for report in reports for name in report.get("failed", ())]:
         protocol["failed"] = failed
-    make_report(Scores.joined(scores), protocol | {"folds": len(folds)}, out)
+    # Format 1 did not name its one output, and a run may have folds of both formats.
+    names = list(scores[-1].parts)
+    parts = [dict(zip(names, each.parts.values(), strict=True)) for each in scores]
+    make_report(ModelScores.joined(parts, names), protocol | {"folds": len(folds)}, out, {})
 
 
-def read_evaluation(folder: Path) -> tuple[Report, Scores]:
+def read_evaluation(folder: Path) -> tuple[Report, ModelScores]:
     try:
         report = json.loads((folder / "metrics.json").read_bytes())
-        with np.load(folder / "scores.npz") as stored:
-            return report, (ClassScores if "classes" in stored else VesselScores)(**stored)
-    except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile):
+        return report, ModelScores.load(folder / "scores.npz")
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
         raise FundusError(
             f"{folder} holds no whole evaluation (metrics.json and scores.npz)."
         ) from None
@@ -98,12 +110,11 @@ def _replaceable_files(out: Path) -> list[Path]:
     """Those of an earlier evaluation in `out`. Only such an evaluation may be written over."""
     if (out.absolute().parent / "recipe.json").exists() and out.name == "evaluation":
         raise FundusError(f"{out} is a run's own evaluation. Choose another --out.")
-    present = [out / name for name in _FILES if (out / name).exists()]
+    present = [out / name for name in (*_FILES, *PLOTS) if (out / name).exists()]
     if not present:
         return []
     if not is_ours(out / "metrics.json", r'\{\s*"n": \d+,\s*"datasets"'):
         require_replaceable(present[0], NEVER)
     _, earlier = read_evaluation(out)
-    images = zip(earlier.datasets, earlier.names, strict=True)
-    overlays = [error_overlay_path(out, *image) for image in images]
-    return present + [path for path in overlays if path.exists()]
+    pictures = [*earlier.plot_files(out), *(errors_path(out, *image) for image in earlier.images)]
+    return list({*present, *(path for path in pictures if path.exists())})

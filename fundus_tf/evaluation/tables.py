@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-PER_CLASS = ("sensitivity", "specificity", "precision", "f1", "roc_auc")
+from fundus_tf.evaluation.model_scores import kind_of
+from fundus_tf.outputs.kinds import KINDS
+from fundus_tf.outputs.scores import Details
 
 
-def figure_text(figure: Mapping[str, Any], signed: bool = False) -> str:
-    if figure["value"] is None:
+def figure_text(figure: Mapping[str, Any] | None, signed: bool = False) -> str:
+    if figure is None or figure["value"] is None:
         return "undefined"
     if None in figure["ci95"]:
         return f"{figure['value']:{'+' * signed}.4f} (too few for an interval)"
@@ -33,43 +35,37 @@ def report_text(report: Mapping[str, Any]) -> str:
     heading = (
         f"{' + '.join(report['datasets'])}, {report['split']} split{folds}: {report['n']} images"
     )
-    if "classes" not in report:
-        heading += f", inside the field of view, against observer {report['observer']}"
-    by_class = {f"{name}_{label}" for name in PER_CLASS for label in report.get("classes", ())}
+    outputs = {name: {**report, **own} for name, own in report.get("outputs", {"": {}}).items()}
+    details = {k: KINDS[kind_of(facts)].scores_type.details(facts) for k, facts in outputs.items()}
+    heading += "".join(each.scope for each in details.values())
+    apart = {
+        _called(outputs[name], figure, member)
+        for name, each in details.items()
+        for member in each.members
+        for figure in each.figures
+    }
     parts = report.get("by_dataset", {})
     columns = {"Value (95% interval)": report} | {f"{k} ({v['n']})": v for k, v in parts.items()}
     rows = [
-        [name, *(figure_text(part["metrics"][name]) for part in columns.values())]
+        [name, *(figure_text(part["metrics"].get(name)) for part in columns.values())]
         for name in report["metrics"]
-        if name not in by_class
+        if name not in apart
     ]
     text = [f"{heading}.", report.get("note"), markdown_table([["Metric", *columns], *rows])]
     if failed := report.get("failed"):
         text.insert(1, f"{len(failed)} more could not be scored. `failed` in the JSON names them.")
-    return "\n\n".join(filter(None, [*text, *(_class_text(report) if by_class else [])]))
+    text += [part for name in outputs for part in _details_text(name, outputs[name], details[name])]
+    return "\n\n".join(filter(None, text))
 
 
-def _class_text(report: Mapping[str, Any]) -> list[str]:
+def _called(facts: Mapping[str, Any], figure: str, member: str) -> str:
+    return facts.get("renamed", {}).get(f"{figure}_{member}", f"{figure}_{member}")
+
+
+def _details_text(name: str, facts: Mapping[str, Any], details: Details) -> list[str]:
     rows = []
-    for label, counts in zip(report["classes"], report["confusion"], strict=True):
-        values = [report["metrics"][f"{name}_{label}"]["value"] for name in PER_CLASS]
-        rows.append([label, str(sum(counts)), *("-" if x is None else f"{x:.3f}" for x in values)])
-    notes = [f"Perfect calibration would show an ece of about {report['ece_if_calibrated']:.3f}."]
-    if len(rows) == 2 and (positive := report.get("positive_class", rows[1][0])):
-        notes.append(f"The positive class is {_plain(positive)}.")
-    elif len(rows) == 2:
-        notes.append(
-            "The names do not say which class is the finding, so sensitivity and specificity are "
-            "given by class alone. Train with --set positive=CLASS, or rename with --relabel."
-        )
-    if (threshold := report.get("referral_threshold")) is not None:
-        notes.append(f"Referral is scored as it is applied, at a threshold of {threshold:g}.")
-    if absent := report["absent_classes"]:
-        names = " or ".join(map(_plain, absent))
-        notes.append(f"No image is of class {names}, so means over classes leave it out.")
-    if "source_only_accuracy" in report:
-        notes.append(
-            "Guessing each source's commonest class, without looking at the retina, has an "
-            f"accuracy of {report['source_only_accuracy']:.4f}."
-        )
-    return [markdown_table([["Class", "Images", *PER_CLASS], *rows]), " ".join(notes)]
+    for member, count in details.members.items():
+        values = [facts["metrics"][_called(facts, x, member)]["value"] for x in details.figures]
+        rows.append([member, str(count), *("-" if x is None else f"{x:.3f}" for x in values)])
+    header = [name or details.heading, "Images", *details.figures]
+    return [markdown_table([header, *rows]) if rows else "", _plain(" ".join(details.notes))]

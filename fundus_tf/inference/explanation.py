@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fundus_tf.images.field import FieldOfView
-from fundus_tf.inference.vessels import at_overlay_size
+from fundus_tf.outputs.mask_answers import at_overlay_size
 
 _BOX_COLOUR = (0, 255, 200)
 _TILE, _TILES_ACROSS = 112, 8

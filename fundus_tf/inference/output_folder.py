@@ -1,52 +1,59 @@
 """Writes `predict`'s folder: `predictions.csv`, and each photograph's pictures."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 
-from fundus_tf.datasets.targets import CLASSES
+from fundus_tf.description import Description
 from fundus_tf.files import path_cell, require_replaceable, write_csv
 from fundus_tf.images.finding import find_photographs
-from fundus_tf.images.photographs import Photograph
-from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.pictures import write_picture
 from fundus_tf.inference.predictor import Examined, Prediction
 from fundus_tf.inference.result_names import ENDINGS, ResultNames
+from fundus_tf.outputs.mask_answers import at_overlay_size
 from fundus_tf.progress import progress_bar
 from fundus_tf.threads import map_ahead
 
 TABLE = "predictions.csv"
 _COLUMNS = ["image", "status", "detail"]
-_ANSWER = "|".join(["label", "refer", "boxes", *ENDINGS, r'p_[^,\n]*|"p_(?:[^"]|"")*"'])
-_HEADER = rf"{','.join(_COLUMNS)}(,({_ANSWER}))*(\n|$)"
-Row = dict[str, str]
+Row = dict[str, Any]
 
 
-def answer_columns(classes: Sequence[str] | None, probability: bool) -> list[str]:
-    """The columns of a classifier, or with no `classes` of a vessel model."""
-    if classes:
-        referral = ["p_referable", "refer"] if tuple(classes) == CLASSES["dr"] else []
-        return ["label", *(f"p_{name}" for name in classes), *referral]
-    return ["mask", "overlay", "probability"] if probability else ["mask", "overlay"]
+def _header_of(columns: Iterable[str]) -> str:
+    """A table with no other columns than these, and than those that format 1 had."""
+    names = "|".join(
+        re.escape(name.replace('"', '""'))
+        for name in ("label", "refer", "boxes", *ENDINGS, *columns)
+    )
+    return rf"""{",".join(_COLUMNS)}(,("?'?({names})"?|p_[^,\n]*|"p_(?:[^"]|"")*"))*(\n|$)"""
 
 
 def write_predictions(
     examine_all: Callable[[Sequence[Path]], Iterator[Examined]],
+    description: Description,
     paths: Sequence[Path],
     out: Path,
     probability: bool,
-    columns: Sequence[str],
 ) -> list[Row]:
-    """Returns the table's rows. If interrupted, it leaves an earlier table or the finished rows.
-
-    Args:
-        columns: Those that the table has even if no photograph gets an answer.
-    """
+    """Returns the table's rows. If interrupted, it leaves an earlier table or the finished rows."""
     out.mkdir(parents=True, exist_ok=True)
-    require_replaceable(out / TABLE, _HEADER)
-    names = ResultNames(out)
+    names, outputs, shown = ResultNames(out), description.outputs, description.columns()
+    require_replaceable(out / TABLE, _header_of(names.columns))
+    plain, asked = (
+        [shown[name][column] for name, output in outputs.items() for column in output.columns(more)]
+        for more in (False, probability)
+    )
+    has_overlay = any(output.is_dense for output in outputs.values())
+    columns = [*plain, *(["overlay"] if has_overlay else []), *asked]
+    endings = ENDINGS | {
+        shown[name][column]: ending
+        for name, output in outputs.items()
+        for column, ending in output.endings().items()
+    }
+    names.adopt(columns, endings.values())
     own = names.files()
     images = [
         image
@@ -58,11 +65,19 @@ def write_predictions(
     def process(job: tuple[Path, str, Examined]) -> Row:
         image, stem, (result, photograph) = job
         row = {"image": path_cell(image), "status": result.status, "detail": result.detail}
-        if isinstance(result.answer, Classes):
-            row |= _class_cells(result.answer)
-        for kind, pixels in _pictures(result, photograph, probability):
-            row[kind] = path_cell(Path(stem + ENDINGS[kind]))
-            write_picture(out / row[kind], pixels)
+        pictures: dict[str, np.ndarray] = {}
+        for name, answer in result.answers.items():
+            row |= {shown[name][column]: cell for column, cell in answer.cells().items()}
+            pictures |= {shown[name][k]: x for k, x in answer.pictures(probability).items()}
+        if photograph and result.answers and has_overlay:
+            pictures["overlay"] = _overlay(result, photograph.pixels)
+        if photograph and result.explanation:
+            pictures |= result.explanation.pictures(photograph.pixels)
+            if boxes := result.explanation.boxes():
+                row["boxes"] = " | ".join(" ".join(map(str, box)) for box in boxes)
+        for column, pixels in pictures.items():
+            row[column] = path_cell(Path(stem + endings[column]))
+            write_picture(out / row[column], pixels)
         return row
 
     rows = []
@@ -79,26 +94,8 @@ def write_predictions(
     return rows
 
 
-def _class_cells(answer: Classes) -> Row:
-    cells = {f"p_{name}": f"{p:.6f}" for name, p in answer.probabilities.items()}
-    if answer.p_referable is not None:
-        cells["p_referable"] = f"{answer.p_referable:.6f}"
-    if answer.refer is not None:
-        cells["refer"] = str(int(answer.refer))
-    if answer.explanation and (boxes := answer.explanation.boxes()):
-        cells["boxes"] = " | ".join(" ".join(map(str, box)) for box in boxes)
-    return {"label": answer.label, **cells}
-
-
-def _pictures(
-    result: Prediction, photograph: Photograph | None, probability: bool
-) -> Iterator[tuple[str, np.ndarray]]:
-    if not (result.answer and photograph):
-        return
-    if not isinstance(result.answer, Classes):
-        yield "mask", result.answer.mask()
-        yield "overlay", result.answer.overlay(photograph.pixels)
-        if probability:
-            yield "probability", cv2.convertScaleAbs(result.answer.probability(), alpha=255)
-    elif result.explanation:
-        yield from result.explanation.pictures(photograph.pixels).items()
+def _overlay(result: Prediction, pixels: np.ndarray) -> np.ndarray:
+    picture = at_overlay_size(pixels)
+    for answer in result.answers.values():
+        picture = answer.drawn_on(picture)
+    return picture

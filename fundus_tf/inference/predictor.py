@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,8 @@ from fundus_tf.images.photographs import (
     photograph_of,
 )
 from fundus_tf.images.refusals import NEEDS_COLOUR
-from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.explanation import Explanation
-from fundus_tf.inference.vessels import VesselAnswer, Vessels
+from fundus_tf.outputs.base import Answer
 from fundus_tf.threads import first_call_alone, map_ahead
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
@@ -38,45 +37,76 @@ class Prediction:
         image: The file, or None for an array.
         status: `ok`, `not_fundus`, `unsupported` or `error`.
         detail: Why there is no answer.
+        answers: By output. The properties below gather them, and are None where none applies.
     """
 
     image: Path | None
     status: str
     detail: str = ""
-    answer: VesselAnswer | Classes | None = None
+    answers: dict[str, Any] = field(default_factory=dict)
+    explanation: Explanation | None = None
+
+    def _each(self, name: str) -> Iterator[Any]:
+        values = (getattr(answer, name, None) for answer in self.answers.values())
+        return (value for value in values if value is not None)
+
+    def _merged(self, name: str) -> Any:
+        merged: dict[str, Any] = {}
+        for part in self._each(name):
+            merged |= part | merged
+        return merged or None
 
     @property
     def mask(self) -> np.ndarray | None:
-        """True on vessels, at the photograph's own size. It is made when asked for."""
-        return None if isinstance(self.answer, Classes | None) else self.answer.mask()
+        """A model's one mask, at the photograph's own size. It is made when asked for."""
+        return next(self._each("mask"), None)
 
     @property
     def probability(self) -> np.ndarray | None:
-        """Each pixel's probability of being vessel, at the photograph's own size."""
-        return None if isinstance(self.answer, Classes | None) else self.answer.probability()
+        """Each pixel's probability of belonging to that mask."""
+        return next(self._each("probability"), None)
+
+    @property
+    def masks(self) -> dict[str, np.ndarray] | None:
+        return self._merged("masks")
+
+    @property
+    def probability_maps(self) -> dict[str, np.ndarray] | None:
+        return self._merged("probability_maps")
+
+    @property
+    def points(self) -> dict[str, tuple[float, float] | None] | None:
+        """x and y in the upright photograph's pixels, or None for one that is not in view."""
+        return self._merged("points")
+
+    @property
+    def numbers(self) -> dict[str, float] | None:
+        return self._merged("numbers")
+
+    @property
+    def findings(self) -> list[str] | None:
+        """Those that reach their thresholds."""
+        return next(self._each("findings"), None)
 
     @property
     def label(self) -> str | None:
         """The most probable class."""
-        return self.answer.label if isinstance(self.answer, Classes) else None
+        return next(self._each("label"), None)
 
     @property
     def probabilities(self) -> dict[str, float] | None:
-        return self.answer.probabilities if isinstance(self.answer, Classes) else None
+        """Of each class and finding. Where outputs share a name, the first one's."""
+        return self._merged("probabilities")
 
     @property
     def p_referable(self) -> float | None:
         """A grader's probability of grade 2 or more."""
-        return self.answer.p_referable if isinstance(self.answer, Classes) else None
+        return next(self._each("p_referable"), None)
 
     @property
     def refer(self) -> bool | None:
         """A grader's decision, by its stored threshold."""
-        return self.answer.refer if isinstance(self.answer, Classes) else None
-
-    @property
-    def explanation(self) -> Explanation | None:
-        return self.answer.explanation if isinstance(self.answer, Classes) else None
+        return next(self._each("refer"), None)
 
 
 Examined = tuple[Prediction, Photograph | None]
@@ -148,26 +178,27 @@ class Predictor:
             return Prediction(path, error.status, str(error)), None
         if refusal := self.refusal(frame):
             return Prediction(path, "error", refusal), photograph
-        return Prediction(path, "ok", answer=self.answer(frame, explain)), photograph
+        answers = self.answers(frame)
+        explanation = self._explanation(frame, answers) if explain else None
+        return Prediction(path, "ok", answers=answers, explanation=explanation), photograph
 
     def refusal(self, frame: Frame) -> str:
         """Why this model cannot answer for the frame, if so."""
         return NEEDS_COLOUR if self.description.needs_colour and frame.is_grey else ""
 
-    def answer(self, frame: Frame, explain: bool = False) -> Vessels | Classes:
-        values = np.asarray(self.forward(frame.pixels[None]))[0]
-        if self.description.threshold is not None:
-            return Vessels(values[..., 0], frame.field, self.description.threshold)
-        explanation = None
-        if explain:
-            outputs = self._grad_cam()(frame.pixels, values.argmax())
-            explanation = Explanation({k: x.numpy() for k, x in outputs.items()}, frame.field)
-        refer = self.description.refers(values)
-        return Classes(self.description.classes, values, explanation, refer)
+    def answers(self, frame: Frame) -> dict[str, Answer]:
+        return self.description.answers(self.forward(frame.pixels[None]), frame.field)
+
+    def _explanation(self, frame: Frame, answers: dict[str, Answer]) -> Explanation:
+        direction = answers[self.description.output.name].direction().astype("float32")
+        outputs = self._grad_cam()(frame.pixels, direction)
+        return Explanation({name: x.numpy() for name, x in outputs.items()}, frame.field)
 
     def require_explainable(self) -> None:
-        if self.description.is_vessels:
-            raise FundusError("Only classifiers are explained. A vessel model draws its overlay.")
+        if self.description.output.is_dense:
+            raise FundusError(
+                "Only classifiers are explained. Masks and points have their overlay."
+            )
         if self._model is None:
             raise FundusError("Explaining needs the run folder or .keras file, not a SavedModel.")
 
@@ -176,7 +207,7 @@ class Predictor:
         def graph() -> Any:
             from fundus_tf.inference.grad_cam import grad_cam
 
-            return first_call_alone(grad_cam(self._model))
+            return first_call_alone(grad_cam(self._model, self.description.output))
 
         return graph
 

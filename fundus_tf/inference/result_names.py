@@ -5,14 +5,15 @@ import itertools
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from fundus_tf.errors import FundusError
-from fundus_tf.files import write_json
+from fundus_tf.files import NEVER, require_replaceable, write_json
 from fundus_tf.images.finding import bare_stem
 
-# Not `_mask`, which is what DRIVE and HRF call their field-of-view masks.
+# What any folder may hold. Format 1 had no others, and kept no list.
 ENDINGS = {
     "mask": "_vessels.png",
     "overlay": "_overlay.jpg",
@@ -29,24 +30,31 @@ class ResultNames:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self.ledger = folder / ".names.json"
-        try:
-            self.stems = json.loads(self.ledger.read_bytes()) if self.ledger.exists() else {}
-        except ValueError:
-            raise FundusError(f"{self.ledger} is damaged. Choose another --out.") from None
-        if any(Path(stem).name != stem for stem in self.stems.values()):
+        self.ledger, self._forms = folder / ".names.json", folder / ".columns.json"
+        self.stems, forms = _read(self.ledger), _read(self._forms)
+        self.columns = set(forms.get("columns", ()))
+        self.endings = {*ENDINGS.values(), *forms.get("endings", ())}
+        if any(Path(part).name != part for part in (*self.stems.values(), *self.endings)):
             raise FundusError(f"{self.ledger} names files elsewhere. Choose another --out.")
 
     def files(self) -> set[Path]:
-        return {
-            self.folder / (stem + end) for stem in self.stems.values() for end in ENDINGS.values()
-        }
+        return {self.folder / (stem + end) for stem in self.stems.values() for end in self.endings}
+
+    def adopt(self, columns: Iterable[str], endings: Iterable[str]) -> None:
+        """Records that the table has these columns, and that pictures' names end so."""
+        for ending in set(endings) - self.endings:
+            for stem in self.stems.values():
+                require_replaceable(self.folder / (stem + ending), NEVER)
+            self.endings.add(ending)
+        self.columns.update(columns)
+        write_json(self._forms, {"columns": sorted(self.columns), "endings": sorted(self.endings)})
 
     def assign(self, images: Sequence[Path]) -> list[str]:
         """A stem for each image, recorded before any of its files is written."""
         # Letter case is ignored, as it is by the usual macOS and Windows file systems.
         names = {path.name.casefold() for path in (*self.folder.iterdir(), *self.files())}
-        taken = {n.removesuffix(end) for n in names for end in ENDINGS.values() if n.endswith(end)}
+        endings = {ending.casefold() for ending in self.endings}
+        taken = {n.removesuffix(end) for n in names for end in endings if n.endswith(end)}
         tried: Counter[str] = Counter()
         # Hashed, so that a shared folder does not give away where the photographs are kept.
         keys = [
@@ -64,3 +72,10 @@ class ResultNames:
             taken.add(stem.casefold())
         write_json(self.ledger, self.stems)
         return [self.stems[key] for key in keys]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError:
+        raise FundusError(f"{path} is damaged. Choose another --out.") from None

@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import op_def_registry
 
-from fundus_tf.description import Description
+from fundus_tf.description import ONLY_TENSOR, Description
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.predictor import Predictor
 
@@ -44,8 +45,9 @@ def load_saved_model(folder: Path) -> Predictor:
     except Exception:  # TensorFlow's loader raises errors of many unrelated classes.
         raise FundusError(f"{folder} is not a whole SavedModel from `fundus-tf export`.") from None
 
-    def forward(frames: tf.Tensor) -> tf.Tensor:
-        return loaded.signatures["framed"](frames=tf.identity(frames))["probability"]
+    def forward(frames: tf.Tensor) -> Any:
+        answered = loaded.signatures["framed"](frames=tf.identity(frames))
+        return answered if len(description.outputs) > 1 else answered[ONLY_TENSOR]
 
     return Predictor(description, lambda: forward, parameters)
 

@@ -2,14 +2,7 @@
 
 from fundus_tf.layers.attention import RoughChannelAttention, RoughNeuron, SqueezeExcitation
 from fundus_tf.layers.augmentation import RandomIntensity, RandomPatches
-from fundus_tf.layers.classification import (
-    Calibrated,
-    CentreLoss,
-    ClassLoss,
-    HintLoss,
-    PartialLoss,
-    TopPooling,
-)
+from fundus_tf.layers.classification import Calibrated, TopPooling
 from fundus_tf.layers.description import Described
 from fundus_tf.layers.enhancement import (
     Clahe,
@@ -21,6 +14,7 @@ from fundus_tf.layers.enhancement import (
 )
 from fundus_tf.layers.folded import FoldedConvolution
 from fundus_tf.layers.fusion import GraphReasoning, SharedDilations
+from fundus_tf.layers.losses import BinaryLoss, CentreLoss, ClassLoss, HintLoss, NumberLoss
 from fundus_tf.layers.quality import Saliency, SupportVectors
 from fundus_tf.layers.regions import (
     BoxesAbove,
@@ -31,11 +25,12 @@ from fundus_tf.layers.regions import (
     TopChannels,
     UnitRange,
 )
-from fundus_tf.layers.segmentation import InsideField, Segmenter, VesselLoss
+from fundus_tf.layers.segmentation import InsideField, Segmenter, SpotCentre
 from fundus_tf.layers.unpooling import MaxUnpooling
 from fundus_tf.layers.views import MeanOverMirrors, MirrorImages, RandomColour, RandomView
 
 __all__ = [
+    "BinaryLoss",
     "BoxesAbove",
     "ByImage",
     "Calibrated",
@@ -56,7 +51,7 @@ __all__ = [
     "MeanOverMirrors",
     "MinMaxStretch",
     "MirrorImages",
-    "PartialLoss",
+    "NumberLoss",
     "RandomBoxes",
     "RandomColour",
     "RandomIntensity",
@@ -68,10 +63,10 @@ __all__ = [
     "Saliency",
     "Segmenter",
     "SharedDilations",
+    "SpotCentre",
     "SqueezeExcitation",
     "SupportVectors",
     "TopChannels",
     "TopPooling",
     "UnitRange",
-    "VesselLoss",
 ]

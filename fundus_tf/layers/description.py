@@ -1,27 +1,31 @@
-"""The layer that carries a model's `Description` in and out of its `.keras` file."""
+"""The layer that carries a model's description in and out of its `.keras` file."""
 
+import json
 from typing import Any
 
 import keras
 
-from fundus_tf.description import Description
 from fundus_tf.layers.base import Tensor, serializable
 
 
 @serializable
 class Described(keras.layers.Layer):
-    """Passes the answer through unchanged. It is the last layer of every trained model."""
+    """Passes one output's answer through unchanged. Every answer of a trained model ends in one.
 
-    def __init__(self, description: Description, **kwargs: Any) -> None:
+    Args:
+        description: What `Description.to_dict` gives for that output alone.
+    """
+
+    def __init__(self, description: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.description = description
+        self._text = json.dumps(description)  # Keras would track a dictionary's lists as state.
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return json.loads(self._text)
 
     def call(self, answer: Tensor) -> Tensor:
         return answer
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "description": self.description.to_dict()}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Described":
-        return cls(**{**config, "description": Description.from_dict(config["description"])})
+        return {**super().get_config(), "description": self.description}

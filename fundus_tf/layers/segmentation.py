@@ -1,4 +1,4 @@
-"""Ways to run a segmentation network over a whole frame, and its loss."""
+"""Ways to run a segmentation network over a whole frame, and to read its maps."""
 
 from typing import Any
 
@@ -8,9 +8,10 @@ from keras import ops
 
 from fundus_tf.layers.base import Configured, Shape, Tensor, require, serializable
 from fundus_tf.layers.enhancement import inside_field
+from fundus_tf.layers.views import mean_over_mirrors, mirror_images
 
 
-def _vessel_logit(logits: Tensor) -> Tensor:
+def vessel_logit(logits: Tensor) -> Tensor:
     """A softmax over (background, vessel) is the sigmoid of this difference."""
     return logits[..., 1:] - logits[..., :1]
 
@@ -47,15 +48,10 @@ class Segmenter(keras.layers.Layer):
 
     def call(self, images: Tensor) -> Tensor:
         segment = self._by_patches if self.stride else self._at_once
-        total = segment(images)
-        if not self.flips:
-            return total
-        for axes in ((1,), (2,), (1, 2)):
-            total = total + ops.flip(segment(ops.flip(images, axes)), axes)
-        return total / 4
+        return mean_over_mirrors(segment(mirror_images(images))) if self.flips else segment(images)
 
     def _at_once(self, images: Tensor) -> Tensor:
-        return ops.sigmoid(_vessel_logit(self.network(images, training=False)))
+        return ops.sigmoid(vessel_logit(self.network(images, training=False)))
 
     def _by_patches(self, images: Tensor) -> Tensor:
         _, height, width, channels = images.shape
@@ -116,20 +112,22 @@ class InsideField(keras.layers.Layer):
 
 
 @serializable
-class VesselLoss(Configured):
-    """Takes `[logits, labels]`, and adds cross-entropy plus `dice` times the soft Dice loss."""
+class SpotCentre(Configured):
+    """From a map of (batch, height, width, 1) to the x, y and height of its peak: (batch, 3).
 
-    def __init__(self, dice: float = 0.0, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        require(dice >= 0, "dice", "at least 0", dice)
-        self.dice = dice
+    x and y are shares of the map's sides. They are a weighted mean, so that rounding cannot make
+    them jump from one pixel to a distant one.
+    """
 
-    def call(self, inputs: list[Tensor]) -> Tensor:
-        logit, labels = _vessel_logit(inputs[0]), inputs[1]
-        loss = ops.mean(ops.binary_crossentropy(labels, logit, from_logits=True))
-        if self.dice:
-            found = ops.sigmoid(logit)
-            overlap = 2 * ops.sum(found * labels) / (ops.sum(found**2 + labels**2) + 1)
-            loss = loss + self.dice * (1 - overlap)
-        self.add_loss(loss)
-        return logit
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return (shape[0], 3)
+
+    def call(self, maps: Tensor) -> Tensor:
+        peak = ops.max(maps, axis=(1, 2, 3))
+        weights = (maps[..., 0] / (peak[:, None, None] + 1e-12)) ** 8
+
+        def centre(profile: Tensor) -> Tensor:
+            places = (np.arange(profile.shape[1], dtype="float32") + 0.5) / profile.shape[1]
+            return ops.sum(profile * places, axis=1) / (ops.sum(profile, axis=1) + 1e-12)
+
+        return ops.stack([centre(ops.sum(weights, 1)), centre(ops.sum(weights, 2)), peak], axis=1)

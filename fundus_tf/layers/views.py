@@ -14,10 +14,12 @@ from fundus_tf.layers.base import Configured, Shape, Tensor, require, serializab
 class RandomView(RandomLayer):
     """Mirrors, turns and magnifies each square image about its centre.
 
+    Given a list of images and then maps, such as masks, it moves all alike and returns a list.
+
     Args:
         rotation: The largest turn, in degrees either way.
         zoom: The largest magnification.
-        fill: The value of the surround.
+        fill: The value of the images' surround. That of the maps is 0.
     """
 
     def __init__(
@@ -36,9 +38,10 @@ class RandomView(RandomLayer):
     def compute_output_shape(self, shape: Shape) -> Shape:
         return shape
 
-    def call(self, images: Tensor, training: bool = False) -> Tensor:
+    def call(self, inputs: Tensor | list[Tensor], training: bool = False) -> Any:
         if not training:
-            return images
+            return inputs
+        images, *maps = keras.tree.flatten(inputs)
         draws = keras.random.uniform(
             (4, ops.shape(images)[0]), -1, 1, "float32", seed=self.generator
         )
@@ -52,7 +55,9 @@ class RandomView(RandomLayer):
         rows = [(x * cos, -y * sin), (x * sin, y * cos)]
         transform = [term for a, b in rows for term in (a, b, centre * (1 - a - b))]
         transform = ops.stack([*transform, *[ops.zeros_like(angle)] * 2], axis=1)
-        return ops.image.affine_transform(images, transform, fill_value=self.fill)
+        moved = [ops.image.affine_transform(images, transform, fill_value=self.fill)]
+        moved += [ops.image.affine_transform(each, transform) for each in maps]
+        return keras.tree.pack_sequence_as(inputs, moved)
 
 
 @serializable
@@ -84,6 +89,20 @@ class RandomColour(RandomChange):
         return ops.reshape(ops.where(rows > 0, changed, 0), (-1, *frames.shape[1:]))
 
 
+def mirror_images(images: Tensor) -> Tensor:
+    pair = ops.concatenate([images, ops.flip(images, axis=2)])
+    return ops.concatenate([pair, ops.flip(pair, axis=1)])
+
+
+def mean_over_mirrors(answers: Tensor) -> Tensor:
+    """Maps are mirrored back first."""
+    views = ops.reshape(answers, (4, -1, *answers.shape[1:]))
+    if len(answers.shape) < 4:
+        return ops.mean(views, axis=0)
+    upright, upside_down = (views[n] + ops.flip(views[n + 1], axis=2) for n in (0, 2))
+    return (upright + ops.flip(upside_down, axis=1)) / 4
+
+
 @serializable
 class MirrorImages(Configured):
     """Stacks a batch with its three mirror images. `MeanOverMirrors` joins their answers."""
@@ -92,8 +111,7 @@ class MirrorImages(Configured):
         return (shape[0] and 4 * shape[0], *shape[1:])
 
     def call(self, images: Tensor) -> Tensor:
-        pair = ops.concatenate([images, ops.flip(images, axis=2)])
-        return ops.concatenate([pair, ops.flip(pair, axis=1)])
+        return mirror_images(images)
 
 
 @serializable
@@ -101,5 +119,5 @@ class MeanOverMirrors(Configured):
     def compute_output_shape(self, shape: Shape) -> Shape:
         return (shape[0] and shape[0] // 4, *shape[1:])
 
-    def call(self, logits: Tensor) -> Tensor:
-        return ops.mean(ops.reshape(logits, (4, -1, logits.shape[-1])), axis=0)
+    def call(self, answers: Tensor) -> Tensor:
+        return mean_over_mirrors(answers)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,18 @@ _IMAGENET_SCALING = (
     [1 / (255 * spread) for spread in _IMAGENET[1]],
     [-mean / spread for mean, spread in zip(*_IMAGENET, strict=True)],
 )
+# What a backbone's name has to hold. Any other is one of KerasHub's, with a pyramid of maps.
+_FAMILIES = {"tiny": r"^tiny$", "resnest": r"resnest|\.safetensors$", "vgg": "vgg"}
 
 
-def backbone(name: str, frozen_stages: int = 0, batch_statistics: bool = False) -> keras.Model:
+def family_of(name: str) -> str:
+    found = (family for family, pattern in _FAMILIES.items() if re.search(pattern, name, re.I))
+    return next(found, "pyramid")
+
+
+def backbone(
+    name: str, frozen_stages: int = 0, batch_statistics: bool = False, all_stages: bool = False
+) -> keras.Model:
     """Returns the maps at 1/8, 1/16 and 1/32 of the image's size, as a list.
 
     Args:
@@ -28,6 +38,7 @@ def backbone(name: str, frozen_stages: int = 0, batch_statistics: bool = False) 
             `.safetensors` file of timm's `resnest50d`, or `tiny` for a small random network.
         frozen_stages: The layers down to 1 / 2**frozen_stages of the size are not trained.
         batch_statistics: Normalise by each batch, not by the statistics of pretraining.
+        all_stages: Return the finer maps too, as far as the network has them.
     """
     stages, scaling = _stages(name)
     if not batch_statistics:
@@ -37,14 +48,14 @@ def backbone(name: str, frozen_stages: int = 0, batch_statistics: bool = False) 
     for layer in keras.Model(stages.input, frozen[-1]).layers if frozen else ():
         layer.trainable = False
     image = keras.Input((None, None, 3))
-    last_three = keras.Model(stages.input, stages.outputs[-3:], name="stages")
-    return keras.Model(image, last_three(keras.layers.Rescaling(*scaling)(image)), name=BACKBONE)
+    kept = keras.Model(stages.input, stages.outputs[0 if all_stages else -3 :], name="stages")
+    return keras.Model(image, kept(keras.layers.Rescaling(*scaling)(image)), name=BACKBONE)
 
 
 def _stages(name: str) -> tuple[keras.Model, tuple[Any, Any]]:
-    if name == "tiny":
+    if family_of(name) == "tiny":
         return _tiny(), _IMAGENET_SCALING
-    if "resnest" in name.lower() or name.endswith(".safetensors"):
+    if family_of(name) == "resnest":
         return _resnest(name), _IMAGENET_SCALING
     network = from_hub("Backbone", name)
     levels = getattr(network, "pyramid_outputs", {})

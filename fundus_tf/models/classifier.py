@@ -1,7 +1,8 @@
-"""What every classifier has in common, from a frame to calibrated probabilities.
+"""What every network on whole frames has in common.
 
-A classifying network maps an enhanced image to named outputs. It must have `logits`, and `maps`:
-the feature maps that Grad-CAM weighs. Any others serve its own losses and explanations.
+It maps an enhanced image to named outputs. It must have `logits`, or `logits_<key>` for each of
+several outputs. A classifier also has `maps`: the feature maps that Grad-CAM weighs. An output
+that hardly depends on those has `maps_<key>`. Any others serve its own losses and explanations.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 import keras
 
 from fundus_tf import layers
-from fundus_tf.description import Description
 from fundus_tf.layers.base import Tensor
 
 ENHANCEMENT, NETWORK = "enhancement", "network"
@@ -47,22 +47,5 @@ def enhancement(kind: str) -> keras.Layer:
     return layers.GaussianDifference(masked=kind != "gaussian", keep=keep, name=ENHANCEMENT)
 
 
-def logit_model(enhance: keras.Layer, network: keras.Model, flips: bool = False) -> keras.Model:
-    """From frames to logits, averaged over four mirror images if `flips`."""
-    frames = keras.Input(network.input_shape[1:], name="frames")
-    images = enhance(frames)
-    logits = network(layers.MirrorImages()(images) if flips else images)["logits"]
-    return keras.Model(frames, layers.MeanOverMirrors()(logits) if flips else logits)
-
-
-def answer(
-    logits: Tensor, scale: float, offsets: Sequence[float], description: Description
-) -> Tensor:
-    """A trained model's output: calibrated probabilities that carry their description."""
-    probabilities = layers.Calibrated(scale, tuple(offsets))(logits)
-    return layers.Described(description, dtype="float32")(probabilities)
-
-
-def outputs_for(task: str, outputs: Outputs) -> Outputs:
-    """Of a network with several heads, the outputs as if it had only the one for `task`."""
-    return outputs if "logits" in outputs else {**outputs, "logits": outputs[f"logits_{task}"]}
+def logits_of(key: str, outputs: Outputs) -> Tensor:
+    return outputs[f"logits_{key}"] if f"logits_{key}" in outputs else outputs["logits"]

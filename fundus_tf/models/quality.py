@@ -15,7 +15,7 @@ SALIENCY_SIDE = 32
 
 def feature_cnn(name: str, size: int, frozen_stages: int, batch_statistics: bool) -> keras.Model:
     """From an image to its `features`, last `maps`, and two `early_*` maps to look at."""
-    if "vgg" in name.lower():
+    if backbones.family_of(name) == "vgg":
         return _vgg(name, size, frozen_stages)
     image = keras.Input((size, size, 3))
     early, middle, maps = backbones.backbone(name, frozen_stages, batch_statistics)(image)

@@ -3,7 +3,6 @@
 import keras
 
 from fundus_tf import layers
-from fundus_tf.description import Description
 from fundus_tf.layers.base import require
 
 ENHANCEMENTS = ("clahe", "contrast")
@@ -21,26 +20,21 @@ def enhancement(kind: str, frame_size: int) -> keras.Model:
     return keras.Model(frames, enhanced, name="enhancement")
 
 
-def vessel_model(
+def vessel_probabilities(
     enhance: keras.Model,
     network: keras.Model,
-    description: Description,
-    stride: int | None = None,
-    flips: bool = False,
+    patch_size: int | None,
+    stride: int | None,
+    flips: bool,
 ) -> keras.Model:
-    """Maps 0-255 RGB frames to vessel probabilities, (size, size, 1)."""
-    frames = keras.Input((description.frame_size, description.frame_size, 3), name="frames")
-    segmenter = layers.Segmenter(network, description.patch_size, stride, flips, name="segmenter")
-    probabilities = layers.InsideField()([segmenter(enhance(frames)), frames])
-    answer = layers.Described(description, name="description")(probabilities)
-    return keras.Model(frames, answer, name="vessels")
+    """Maps 0-255 RGB frames to (size, size, 1)."""
+    frames = keras.Input(enhance.input_shape[1:], name="frames")
+    segmenter = layers.Segmenter(network, patch_size, stride, flips, name="segmenter")
+    return keras.Model(frames, layers.InsideField()([segmenter(enhance(frames)), frames]))
 
 
 def with_stride(model: keras.Model, stride: int | None) -> keras.Model:
     """The same weights, run on overlapping patches `stride` apart, or on whole images if None."""
-    segmenter, description = (
-        model.get_layer("segmenter"),
-        model.get_layer("description").description,
-    )
-    enhance = model.get_layer("enhancement")
-    return vessel_model(enhance, segmenter.network, description, stride, segmenter.flips)
+    old, enhance = model.get_layer("segmenter"), model.get_layer("enhancement")
+    new = vessel_probabilities(enhance, old.network, old.patch_size, stride, old.flips)
+    return keras.Model(new.input, layers.Described(model.layers[-1].description)(new.output))

@@ -9,7 +9,6 @@ import tensorflow as tf
 from fundus_tf.datasets.targets import IS_FUNDUS, VESSELS
 from fundus_tf.images import framing
 from fundus_tf.images.refusals import NOT_FUNDUS
-from fundus_tf.inference.referral import referral
 from fundus_tf.measures.vessels import vessel_measures
 from fundus_tf.screening.findings import MEASURES, PRIORITIES
 from fundus_tf.screening.models import ClassOutput, ScreeningModels
@@ -76,7 +75,9 @@ class Examination:
             vessels = self.models.predictors[VESSELS]
             frame = crop(vessels.description.frame_size)
             p = vessels.forward(frame[None])[0, ..., 0]
-            measures = vessel_measures(p > vessels.description.threshold, frame[..., 0] > 0)
+            measures = vessel_measures(
+                p > vessels.description.output.thresholds[0], frame[..., 0] > 0
+            )
             row = self.refusal("ok") | judged | measures | self.of_vessels(p, place)
             return row | self._verdict(outputs)
 
@@ -91,9 +92,9 @@ class Examination:
         """How urgent the grade is, and how urgent the disease: places in `PRIORITIES`."""
         grades, diseases = outputs["dr"].probabilities, outputs["disease"].probabilities
         by_label = tf.gather([_NONE_FOUND, _MILD, _REFER, _URGENT, _URGENT], tf.argmax(grades))
-        by_chance = tf.where(referral(grades, self.models.description("dr"))[1], _REFER, 0)
+        by_chance = tf.where(self.models.output("dr").referral(grades)[1], _REFER, 0)
         # Retinopathy of any grade is the disease `dr`. Whether it is referable is for the grader.
-        _, *ill = self.models.description("disease").classes
+        _, *ill = self.models.output("disease").classes
         by_disease = [_NONE_FOUND, *(_MILD if name.lower() == "dr" else _REFER for name in ill)]
         return tf.maximum(by_label, by_chance), tf.gather(by_disease, tf.argmax(diseases))
 
@@ -101,8 +102,8 @@ class Examination:
         grades, diseases = outputs["dr"].probabilities, outputs["disease"].probabilities
         return {
             "dr_grade": tf.argmax(grades, output_type=tf.int32),
-            "p_referable": referral(grades, self.models.description("dr"))[0],
-            "disease": tf.gather(self.models.description("disease").classes, tf.argmax(diseases)),
+            "p_referable": self.models.output("dr").referral(grades)[0],
+            "disease": tf.gather(self.models.output("disease").classes, tf.argmax(diseases)),
             "p_any_disease": tf.reduce_sum(diseases[1:]),
             "priority": tf.gather(PRIORITIES, tf.maximum(*self.levels(outputs))),
         }
@@ -133,6 +134,7 @@ class IllustratedExamination(Examination):
         """For the likeliest finding. It peaks at the chance of any, so a healthy eye's is faint."""
         if output.heat is None:  # A blank map would read as healthy.
             return tf.fill([HEAT_SIZE, HEAT_SIZE], float("nan"))
-        heat = output.heat(tf.argmax(output.probabilities[1:]) + 1)
+        count = output.probabilities.shape[0]
+        heat = output.heat(tf.one_hot(tf.argmax(output.probabilities[1:]) + 1, count) - 1 / count)
         heat = tf.image.resize(heat[..., None], [HEAT_SIZE, HEAT_SIZE], "bicubic")[..., 0]
         return tf.math.divide_no_nan(heat, tf.reduce_max(heat)) * (1 - output.probabilities[0])

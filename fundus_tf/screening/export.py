@@ -11,11 +11,12 @@ from fundus_tf.datasets.targets import VESSELS
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text
 from fundus_tf.inference.weights import SCREENING_FILE, model_card
+from fundus_tf.outputs.mask_answers import mask_files
 from fundus_tf.screening.examination import Examination, Place, Row, Text
 from fundus_tf.screening.screener import Screener, findings_of
 from fundus_tf.serving.export import new_version, require_exportable, save
 from fundus_tf.serving.self_check import Limits, on_cpu, payloads, probe
-from fundus_tf.serving.signatures import Answerer, vessel_files
+from fundus_tf.serving.signatures import Answerer
 
 _COMPARED = ("p_good", "p_referable", "p_any_disease", "vessel_density")
 
@@ -27,7 +28,8 @@ class _Served(Examination, Answerer):
         return super().refusal(status, detail) | {"mask_png_bytes": tf.constant("")}
 
     def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
-        return vessel_files(probabilities, self.models.description(VESSELS).threshold or 0, place)
+        (threshold,) = self.models.output(VESSELS).thresholds
+        return {"mask_png_bytes": mask_files(probabilities, threshold, place)["mask"]}
 
 
 class _ServedRow(Examination, Answerer):

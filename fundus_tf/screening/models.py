@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -19,31 +19,34 @@ from fundus_tf.inference.grad_cam import grad_cam, heat_of
 from fundus_tf.inference.keras_file import open_model, predictor_of
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.inference.weights import Weights, bundled_head, load, locate
+from fundus_tf.outputs.base import Output
+from fundus_tf.outputs.classes import Classes
+from fundus_tf.outputs.masks import Masks
 
 _GOOD, _NORMAL = "good|grad(e?)able", r"normal|healthy|control|none|no[\W_]?(disease|finding)s?"
 
 
-def _starts_with(description: Description, pattern: str) -> bool:
+def _starts_with(output: Output, pattern: str) -> bool:
     """Only a plain name will do: `no` may stand for either answer."""
-    return bool(re.fullmatch(pattern, description.classes[0], re.IGNORECASE))
+    return isinstance(output, Classes) and bool(re.fullmatch(pattern, output.classes[0], re.I))
 
 
-_NEEDS: dict[str, tuple[str, Callable[[Description], bool]]] = {
+_NEEDS: dict[str, tuple[str, Callable[[Output], bool]]] = {
     "quality": (
         "a quality model of two classes, the first named good or gradable",
-        lambda d: len(d.classes) == 2 and _starts_with(d, _GOOD),
+        lambda x: x.units == 2 and _starts_with(x, _GOOD),
     ),
-    "dr": ("a model of the grades 0 to 4", lambda d: d.is_grader),
+    "dr": ("a model of the grades 0 to 4", lambda x: isinstance(x, Classes) and x.is_grader),
     "disease": (
         "a disease model whose first class is named normal or healthy",
-        lambda d: _starts_with(d, _NORMAL),
+        lambda x: _starts_with(x, _NORMAL),
     ),
-    VESSELS: ("a vessel model", lambda d: d.is_vessels),
+    VESSELS: ("a vessel model", lambda x: isinstance(x, Masks) and x.units == 1),
 }
 
 
 class ClassOutput(NamedTuple):
-    """A classifier's answer in a graph, and its heat map for a class, if it can give one."""
+    """A classifier's answer in a graph, and any heat map for an `Answer.direction`."""
 
     probabilities: tf.Tensor
     heat: Callable[[tf.Tensor], tf.Tensor] | None
@@ -66,10 +69,11 @@ class ScreeningModels:
         self._open, self._frozen = cache(open_model), cache(freeze)
         self.predictors = {role: self._predictor(role) for role in weights}
         for role, (wanted, fits) in _NEEDS.items():
-            if not fits(found := self.predictors[role].description):
+            first, *others = found = self.description(role).outputs.values()
+            if others or not fits(first):
                 raise FundusError(
-                    f"--{role} needs {wanted}, but {weights[role]} answers {found.task} "
-                    f"({', '.join(found.classes)})."
+                    f"--{role} needs {wanted}, but {weights[role]} answers "
+                    f"{'; '.join(map(str, found))}."
                 )
         # The check for things that are no fundus is the bundled one, unless a file has its own.
         checkers = (self._paths[role] for role in _NEEDS if self._is_shared(role))
@@ -88,10 +92,17 @@ class ScreeningModels:
 
     def _is_shared(self, role: str) -> bool:
         path = self._paths[role]
-        return path.is_file() and isinstance(self._open(path).output, dict)
+        return (
+            path.is_file()
+            and isinstance(heads := self._open(path).output, dict)
+            and "maps" in heads
+        )
 
     def description(self, role: str) -> Description:
         return self.predictors[role].description
+
+    def output(self, role: str) -> Any:
+        return self.description(role).output
 
     @property
     def frame_size(self) -> int:
@@ -127,7 +138,8 @@ class ScreeningModels:
                 )
             predictor = self.predictors[role]
             frame = frame_of(predictor.description.frame_size)
-            heat = predictor.model and (lambda i: grad_cam(predictor.model)(frame, i)["heat"])
+            explain = predictor.model and for_heat and grad_cam(predictor.model, self.output(role))
+            heat = (lambda direction: explain(frame, direction)["heat"]) if explain else None
             return ClassOutput(predictor.forward(frame[None])[0], heat)
 
         return {role: output(role) for role in roles}

@@ -5,11 +5,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from fundus_tf.datasets.files import columns
 from fundus_tf.datasets.files.listing import is_table
-from fundus_tf.datasets.files.names import folded, name_stem, shared_depth, stem_of
+from fundus_tf.datasets.files.names import (
+    NameIndex,
+    folded,
+    name_stem,
+    parts_of,
+    shared_depth,
+)
 from fundus_tf.datasets.files.people import SIDES, eye_in_name, patient_in, patient_key
 from fundus_tf.datasets.files.tables import Row, Table
 from fundus_tf.errors import FundusError
@@ -122,28 +128,22 @@ def _photographs_of(
 ) -> Iterator[Path | None]:
     """The one whose path ends as each row's does. Others of its name may be other patients'."""
     places = {os.path.abspath(image): image for image in (*earlier, *images)}
-    endings: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-    for shortest, group in ((1, images), (2, earlier)):
-        for image in group:
-            parts = _parts(Path(os.path.abspath(image)))
-            for length in range(shortest, len(parts) + 1):
-                endings[parts[-length:]].append(image)
+    now, before = (NameIndex(Path(os.path.abspath(x)) for x in each) for each in (images, earlier))
     names = [PureWindowsPath(row.first_of(columns.IMAGE)) for row in rows]
     # Full paths may be another machine's, so the folders that they all share do not count.
-    shared = shared_depth(_parts(name)[:-1] for name in names if name.root)
+    shared = shared_depth(parts_of(name)[:-1] for name in names if name.root)
     is_nested = any(len(name.parts) > shared + 1 for name in names if name.root)
     for row, name in zip(rows, names, strict=True):
-        found = endings.get(_parts(name)[shared - (not is_nested) if name.root else 0 :], [])
+        parts = parts_of(name)[shared - (not is_nested) if name.root else 0 :]
+        # A bare name says too little to claim an earlier day's photograph.
+        fitting = now.ending_in(parts) + (before.ending_in(parts) if len(parts) > 1 else [])
+        found = [places[str(path)] for path in fitting]
         if exact := places.get(os.path.abspath(row.table.parent / name.as_posix())):
             found = [exact]
         found = [x for x in found if folded(x.name) == folded(name.name)] or found
         if len(found) > 1:
             raise row.error(f"{name.name} may be {found[0]} or {found[1]}. Give its folder too")
         yield found[0] if found else None
-
-
-def _parts(path: PurePath) -> tuple[str, ...]:
-    return (*map(folded, path.parent.parts), stem_of(path))
 
 
 def _eye(row: Row, name: str) -> str:

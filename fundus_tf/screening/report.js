@@ -87,8 +87,8 @@ function table(section, rows, columns) {
 
   function draw(start) {
     const words = find("input").value.trim().toLowerCase(), wanted = find("select").value;
-    const said = (row) => [row.image, row.patient, row.status, priorityWords.get(row.priority), finding.value(row)];
-    const fits = (row) => said(row).join("\n").toLowerCase().includes(words);
+    const searched = (row) => [row.image, row.patient, row.status, priorityWords.get(row.priority), finding.value(row)];
+    const fits = (row) => searched(row).join("\n").toLowerCase().includes(words);
     const kept = sorted.filter((row) => (!wanted || row.priority === wanted) && fits(row));
     const page = kept.slice(start, start + PAGE);
     find("tbody").replaceChildren(...page.map((row) => line(row, columns)));

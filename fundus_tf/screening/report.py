@@ -55,7 +55,7 @@ def write_report(
     names: Mapping[str, str],
 ) -> None:
     """`names` are what to call the rows, by their fingerprints."""
-    normal, *ill = models.description("disease").classes
+    normal, *ill = models.output("disease").classes
     diseases = {name: _DISEASE_WORDS.get(name, name.replace("_", " ")) for name in ill}
     count = {1: "", 2: "two", 3: "three", 4: "four"}.get(len(ill), len(ill))
     none_found = (
@@ -88,7 +88,7 @@ def write_report(
         statuses=Counter(row.status for row in rows),
         diseases=list(diseases.values()),
         none_found=none_found,
-        grader=models.description("dr"),
+        grader=models.output("dr"),
         own_models={
             role: short_name(each) for role, each in models.weights.items() if each != role
         },

@@ -14,8 +14,8 @@ from fundus_tf.files import path_cell
 from fundus_tf.images.photographs import photograph_of
 from fundus_tf.inference.explanation import draw_heat
 from fundus_tf.inference.predictor import Source, each_source
-from fundus_tf.inference.vessels import draw_vessels
 from fundus_tf.inference.weights import Weights
+from fundus_tf.outputs.mask_answers import draw_mask
 from fundus_tf.screening.examination import Examination, IllustratedExamination
 from fundus_tf.screening.findings import COLUMNS, Findings
 from fundus_tf.screening.models import ScreeningModels
@@ -51,8 +51,8 @@ class Screener:
         view, pictures = outputs["view"], {}
         if findings.status == "ok":
             vessels, heat = (cv2.resize(outputs[n], view.shape[:2]) for n in ("vessels", "heat"))
-            threshold = self.models.description(VESSELS).threshold or 0
-            pictures["vessels"] = draw_vessels(view, vessels > threshold)
+            (threshold,) = self.models.output(VESSELS).thresholds
+            pictures["vessels"] = draw_mask(view, vessels > threshold)
             if not np.isnan(heat).any():
                 pictures["heat"] = draw_heat(view, heat.clip(0, 1) * (view[..., 0] > 0))
         return findings, pictures | {"photograph": view}  # Last, as it marks a whole set.

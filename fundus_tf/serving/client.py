@@ -1,21 +1,21 @@
 """Predicts through a TF Serving server, with the results of a local model."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import tenacity
 
+from fundus_tf.description import Description
 from fundus_tf.errors import FundusError, ImageError
 from fundus_tf.images.photographs import Photograph, photograph_from_array
 from fundus_tf.images.refusals import NEEDS_COLOUR, NOT_FUNDUS
-from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.predictor import Examined, Prediction, Source, each_source
-from fundus_tf.inference.vessels import at_overlay_size, draw_vessels
+from fundus_tf.outputs.classes import Classes
+from fundus_tf.outputs.masks import Masks
 from fundus_tf.serving.payload import payload, png_bytes
 from fundus_tf.serving.transports import Rejected, Rows, Unavailable, transport
 from fundus_tf.threads import map_ahead
@@ -25,41 +25,11 @@ FIRST_PAUSE = 0.5
 _REQUESTS_AT_ONCE = 2
 
 
-@dataclass(frozen=True)
-class ServedVessels:
-    """A vessel answer as the server sent it: PNG files of the photograph's size."""
-
-    mask_png: bytes
-    probability_png: bytes | None
-
-    def mask(self) -> np.ndarray:
-        return _decoded(self.mask_png) > 0
-
-    def probability(self) -> np.ndarray:
-        if self.probability_png is None:
-            raise FundusError("Connect with probability=True to get probability maps.")
-        return _decoded(self.probability_png) / np.float32(255)
-
-    def overlay(self, pixels: np.ndarray) -> np.ndarray:
-        pixels = at_overlay_size(pixels)
-        shares = cv2.resize(
-            _decoded(self.mask_png), pixels.shape[1::-1], interpolation=cv2.INTER_AREA
-        )
-        return draw_vessels(pixels, shares > 127)
-
-
-def _decoded(png: bytes) -> np.ndarray:
-    pixels = cv2.imdecode(np.frombuffer(png, "uint8"), cv2.IMREAD_GRAYSCALE) if png else None
-    if pixels is None:
-        raise FundusError("The server sent a mask that is no PNG file.")
-    return pixels
-
-
 class Client:
     """What `fundus_tf.connect` returns. It asks the server at once what kind of model this is.
 
     Attributes:
-        classes: A classifier's class names, or None for a vessel model.
+        description: What the model answers.
     """
 
     def __init__(
@@ -76,7 +46,17 @@ class Client:
             raise FundusError(f"{model} is no model from `fundus-tf export`: {error}") from None
         if "priority" in row:
             raise FundusError(f"{model} is a whole screening. Ask it over REST or gRPC directly.")
-        self.classes = tuple(row["classes"]) if "classes" in row else None
+        self.description = self._described_by(row)
+
+    def _described_by(self, row: dict[str, Any]) -> Description:
+        if "description" in row:
+            return Description.from_dict(json.loads(row["description"]))
+        # An export of format 1 has one output, and does not describe it.
+        if "mask_png_bytes" in row:
+            return Description({}, 0).of(Masks())
+        if "classes" in row:
+            return Description({}, 0, needs_colour=True).of(Classes("dr", tuple(row["classes"])))
+        raise FundusError(f"{self.model} is no model from `fundus-tf export`.")
 
     def predict(self, inputs: Source | Iterable[Source]) -> list[Prediction]:
         """One result for each file or RGB array, in order. A folder stands for its pictures."""
@@ -125,24 +105,17 @@ class Client:
             raise
         except FundusError as error:
             raise FundusError(f"The server gave no answer for {self.model}: {error}") from None
-        wanted = ({"status", "mask_png_bytes"}, {"status", "classes", "probabilities"})
-        if len(rows) != len(files) or not all(any(w <= set(row) for w in wanted) for row in rows):
+        if len(rows) != len(files) or not all("status" in row for row in rows):
             raise FundusError(f"{self.model} is no model from `fundus-tf export`.")
         return rows
 
     def _prediction(self, path: Path | None, row: dict[str, Any]) -> Prediction:
         if (status := row["status"]) != "ok":
             # An export of 0.3.0 gives no `detail`. The file passed all checks before it was sent.
-            cause = NEEDS_COLOUR if self.classes else "the server cannot read it"
+            cause = NEEDS_COLOUR if self.description.needs_colour else "the server cannot read it"
             detail = row.get("detail", NOT_FUNDUS if status == "not_fundus" else cause)
             return Prediction(path, status, detail)
-        if self.classes:
-            values = np.array(row["probabilities"], "float32")
-            refer = bool(row["refer"]) if "refer" in row else None
-            answer = Classes(tuple(row["classes"]), values, refer=refer)
-            return Prediction(path, "ok", answer=answer)
-        found = ServedVessels(row["mask_png_bytes"], row.get("probability_png_bytes"))
-        return Prediction(path, "ok", answer=found)
+        return Prediction(path, "ok", answers=self.description.from_served(row))
 
 
 def _prepared(source: Path | np.ndarray) -> tuple[bytes, Photograph] | ImageError:

@@ -18,6 +18,7 @@ from fundus_tf.assets import SAMPLE
 from fundus_tf.datasets.cache import read_frame
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json
+from fundus_tf.images.field import FieldOfView, Frame
 from fundus_tf.inference.frozen import saved_model_root
 from fundus_tf.inference.predictor import Predictor
 from fundus_tf.serving.export import new_version, require_exportable, write_labelling
@@ -27,7 +28,7 @@ from fundus_tf.serving.self_check import Agreement, Limits, on_cpu, probe
 _FEWEST_FOR_INT8 = 8
 # Runtimes round CLAHE's ties differently, which moves single pixels. So a map is held to its mask.
 _CLOSE_MASKS = Limits(gap=1.0)
-# int8 cannot be as close. Its loss is reported, and only a unreadable model is refused.
+# int8 cannot be as close. Its loss is reported, and only a broken model is refused.
 _USABLE = Limits(gap=1.0, dice=0.8, labels_changed=0.5)
 Frames = Sequence[np.ndarray]
 
@@ -49,7 +50,7 @@ def export_for_device(
     with new_version(out) as (draft, version), tempfile.TemporaryDirectory() as saved:
         draft.mkdir()
         signature = [tf.TensorSpec(frames[0].shape, tf.uint8, "frames")]
-        forward = tf.function(lambda x: {"probability": predictor.forward(x)}, signature)
+        forward = tf.function(lambda x: description.as_tensors(predictor.forward(x)), signature)
         tf.saved_model.save(saved_model_root(predictor.model), saved, forward)
         convert(saved, draft / FORMATS[kind], int8)
         report = _checked(kind, draft / FORMATS[kind], predictor, frames, int8)
@@ -60,7 +61,7 @@ def export_for_device(
 
 
 def answers_on_device(kind: str, model: Path, frames: Frames) -> Iterator[dict[str, np.ndarray]]:
-    """Each frame's `probability` and `seconds`, in the format's own runtime."""
+    """Each frame's answers, as a batch of one, and `.seconds`, in the format's own runtime."""
 
     def stored(frame: np.ndarray) -> bytes:
         np.save(buffer := io.BytesIO(), frame)
@@ -73,15 +74,15 @@ def answers_on_device(kind: str, model: Path, frames: Frames) -> Iterator[dict[s
 def _checked(
     kind: str, model: Path, predictor: Predictor, frames: Frames, int8: bool
 ) -> dict[str, Any]:
-    agreement, seconds, threshold = Agreement(), [], predictor.description.threshold
+    agreement, seconds, description = Agreement(), [], predictor.description
+    side = description.frame_size
+    whole = FieldOfView((side, side), (0, 0, side, side), (0, 0, side, side))
     for frame, found in zip(frames, answers_on_device(kind, model, frames), strict=True):
         with on_cpu():
-            expected = np.asarray(predictor.forward(frame))[0]
-        agreement.add(expected, found["probability"], threshold)
-        if threshold is not None:
-            agreement.add_masks(expected > threshold, found["probability"] > threshold)
-        seconds.append(float(found["seconds"]))
-    agreement.require(_USABLE if int8 else _CLOSE_MASKS if threshold else Limits())
+            expected = predictor.answers(Frame(frame[0], whole))
+        agreement.add(expected, description.answers(found, whole))
+        seconds.append(float(found[".seconds"]))
+    agreement.require(_USABLE if int8 else _CLOSE_MASKS if agreement.lowest_dice else Limits())
     return agreement.to_dict() | {"milliseconds": 1000 * statistics.median(seconds)}
 
 

@@ -57,7 +57,8 @@ def save(folder: Path, models: Sequence[keras.Model], functions: Mapping[str, An
 def write_labelling(folder: Path, description: Description, card: str, **facts: Any) -> None:
     """What a user of any format needs beside the model."""
     write_json(folder / DESCRIPTION_FILE.name, description.to_dict() | facts)
-    write_text(folder / "classes.txt", "".join(f"{name}\n" for name in description.classes))
+    classes = (name for output in description.outputs.values() for name in output.classes)
+    write_text(folder / "classes.txt", "".join(f"{name}\n" for name in classes))
     write_text(folder / "MODEL_CARD.md", card)
 
 

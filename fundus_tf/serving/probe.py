@@ -9,6 +9,7 @@ import gc
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,31 +18,14 @@ import numpy as np
 Runner = Callable[[Path], dict[str, Any]]
 
 
-def _saved_model(model: str) -> Runner:
+def _saved_model(signature: str, model: str) -> Runner:
     import tensorflow as tf
 
     loaded = tf.saved_model.load(model)
 
     def run(path: Path) -> dict[str, Any]:
-        row = loaded.signatures["with_probability"](image_bytes=tf.constant([path.read_bytes()]))
-        if row["status"][0] != b"ok":
-            return {}
-        if "probabilities" in row:
-            return {"probability": row["probabilities"][0]}
-        mask, levels = (tf.io.decode_png(row[f"{n}_png_bytes"][0]) for n in ("mask", "probability"))
-        return {"mask": mask[..., 0] > 0, "probability": levels[..., 0].numpy() / np.float32(255)}
-
-    return run
-
-
-def _screening(model: str) -> Runner:
-    import tensorflow as tf
-
-    loaded = tf.saved_model.load(model)
-
-    def run(path: Path) -> dict[str, Any]:
-        row = loaded.signatures["serving_default"](image_bytes=tf.constant([path.read_bytes()]))
-        return {name: values[0].numpy() for name, values in row.items()}
+        row = loaded.signatures[signature](image_bytes=tf.constant([path.read_bytes()]))
+        return {name: np.array(values.numpy().tolist()[0]) for name, values in row.items()}
 
     return run
 
@@ -52,7 +36,7 @@ def _litert(model: str) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
     signature = Interpreter(model, num_threads=os.cpu_count()).get_signature_runner()
-    return _of_frames(lambda frames: signature(frames=frames)["probability"])
+    return _of_frames(lambda frames: signature(frames=frames))
 
 
 def _openvino(model: str) -> Runner:
@@ -60,13 +44,15 @@ def _openvino(model: str) -> Runner:
 
     # Some processors default to 16 bits.
     compiled = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return _of_frames(lambda frames: compiled(frames)[0])
+    return _of_frames(
+        lambda frames: {name: x for port, x in compiled(frames).items() for name in port.names}
+    )
 
 
-def _of_frames(forward: Callable[[np.ndarray], np.ndarray]) -> Runner:
+def _of_frames(forward: Callable[[np.ndarray], dict[str, np.ndarray]]) -> Runner:
     def run(path: Path) -> dict[str, Any]:
         frames, started = np.load(path), time.perf_counter()
-        return {"probability": forward(frames)[0], "seconds": time.perf_counter() - started}
+        return {**forward(frames), ".seconds": time.perf_counter() - started}
 
     return run
 
@@ -76,7 +62,12 @@ if __name__ == "__main__":
     for barred in ("keras", "fundus_tf", "openvino_telemetry"):
         sys.modules[barred] = None  # type: ignore[assignment]
     kind, model_path, folder = sys.argv[1:]
-    makers = {"savedmodel": _saved_model, "screening": _screening}
-    runner = (makers | {"litert": _litert, "openvino": _openvino})[kind](model_path)
+    makers: dict[str, Callable[[str], Runner]] = {
+        "savedmodel": partial(_saved_model, "with_probability"),
+        "screening": partial(_saved_model, "serving_default"),
+        "litert": _litert,
+        "openvino": _openvino,
+    }
+    runner = makers[kind](model_path)
     for given in sorted(Path(folder).glob("*.input")):
         np.savez(given.with_suffix(".npz"), **runner(given))

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +16,8 @@ import tensorflow as tf
 from fundus_tf.assets import SAMPLE
 from fundus_tf.errors import FundusError, ImageError
 from fundus_tf.files import writing_to
-from fundus_tf.inference.classes import Classes
 from fundus_tf.inference.predictor import Predictor
+from fundus_tf.outputs.base import Answer
 from fundus_tf.serving.payload import payload
 
 
@@ -39,18 +39,14 @@ class Agreement:
     lowest_dice: float | None = None
     labels_changed: int | None = None
 
-    def add(self, expected: np.ndarray, found: np.ndarray, threshold: float | None) -> None:
+    def add(self, expected: Mapping[str, Answer], found: Mapping[str, Answer]) -> None:
+        differences = [answer.difference(found[name]) for name, answer in expected.items()]
         self.photographs += 1
-        self.largest_gap = float(np.maximum(self.largest_gap, np.abs(expected - found).max()))
-        if threshold is None:
-            self.labels_changed = (self.labels_changed or 0) + int(
-                expected.argmax() != found.argmax()
-            )
-
-    def add_masks(self, expected: np.ndarray, found: np.ndarray) -> None:
-        # The constant keeps a few stray pixels from failing a nearly empty mask.
-        dice = float((2 * np.sum(expected & found) + 1000) / (expected.sum() + found.sum() + 1000))
-        self.lowest_dice = dice if self.lowest_dice is None else min(dice, self.lowest_dice)
+        self.largest_gap = float(np.max([self.largest_gap, *(x.gap for x in differences)]))
+        overlaps = [self.lowest_dice, *(x.dice for x in differences)]
+        self.lowest_dice = min((dice for dice in overlaps if dice is not None), default=None)
+        if changes := [x.is_changed for x in differences if x.is_changed is not None]:
+            self.labels_changed = (self.labels_changed or 0) + any(changes)
 
     def require(self, limits: Limits) -> None:
         if not (
@@ -114,20 +110,14 @@ def check_saved_model(
         answered = [
             (path, file.read_bytes(), answer)
             for path, file in payloads(photographs, Path(sent)).items()
-            if (answer := predictor.examine(file)[0].answer)
+            if (answer := predictor.examine(file)[0].answers)
         ]
     agreement = Agreement()
     served = probe("savedmodel", folder, (contents for _, contents, _ in answered))
     for (path, _, answer), found in zip(answered, served, strict=True):
-        if not found:
+        row = {name: values.tolist() for name, values in found.items()}
+        if row["status"] != b"ok":
             raise FundusError(f"The export is not published, since it refuses {path}.")
-        if isinstance(answer, Classes):
-            agreement.add(answer.values, found["probability"], None)
-        else:
-            expected, threshold = answer.probability(), predictor.description.threshold or 0
-            agreement.add(expected, found["probability"], threshold)
-            # Rounding decides a pixel at the threshold, and a barely trained model has many.
-            mask, is_tie = answer.mask(), np.abs(expected - threshold) < 0.001
-            agreement.add_masks(mask, np.where(is_tie, mask, found["mask"]))
+        agreement.add(answer, predictor.description.from_served(row))
     agreement.require(Limits())
     return agreement.to_dict()

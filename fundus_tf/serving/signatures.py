@@ -1,22 +1,23 @@
 """The graph that TF Serving runs: photographs in, named tensors out."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from fundus_tf.description import Description
+from fundus_tf.datasets.splits import SplitRule
 from fundus_tf.images import framing
 from fundus_tf.images.refusals import NEEDS_COLOUR
 from fundus_tf.inference.predictor import Predictor
-from fundus_tf.inference.referral import referral
-from fundus_tf.inference.vessels import EVIDENCE_AT_HALF, evidence
+from fundus_tf.outputs.base import Output
 from fundus_tf.serving.encoded import decode, is_decodable, within_limits
 
 Row = dict[str, tf.Tensor]
 Text: TypeAlias = str | tf.Tensor
-_PNG_COMPRESSION = 1  # The default level takes several times as long on a large photograph.
 _BEYOND_LIMITS = "too small, too large or too elongated"
 _UNDECODABLE = f"not a whole JPEG or PNG file, or {_BEYOND_LIMITS}"
 
@@ -30,7 +31,9 @@ def signatures(predictor: Predictor) -> dict[str, Any]:
         "with_probability": full.for_files(),
         "pixels": plain.for_arrays(),
         "framed": tf.function(
-            lambda frames: {"probability": predictor.forward(frames)}, [frames], autograph=False
+            lambda frames: predictor.description.as_tensors(predictor.forward(frames)),
+            [frames],
+            autograph=False,
         ),
     }
 
@@ -85,57 +88,40 @@ class _ModelAnswerer(Answerer):
     def of_pixels(self, pixels: tf.Tensor, shape: tf.Tensor) -> Row:
         status, detail, box, visible = framing.locate(pixels, shape)
 
-        def answer() -> Row:
+        def of_field() -> Row:
             frame = framing.crop(pixels, shape, box, visible, self.frame_size)
-            if (threshold := self.description.threshold) is None:
-                return self._classes(frame)
-            framed = self.forward(frame[None])[0, ..., 0]
-            files = vessel_files(framed, threshold, (shape, box, visible), self.with_map)
-            return self.refusal("ok") | files
+            answer = partial(self._of_frame, frame, (shape, box, visible))
+            if not self.description.needs_colour:
+                return answer()
+            return tf.cond(
+                framing.is_grey(frame), lambda: self.refusal("error", NEEDS_COLOUR), answer
+            )
 
-        return tf.cond(status == "ok", answer, lambda: self.refusal(status, detail))
+        return tf.cond(status == "ok", of_field, lambda: self.refusal(status, detail))
 
-    def _classes(self, frame: tf.Tensor) -> Row:
-        def answer() -> Row:
-            p, row = self.forward(frame[None])[0], self.refusal("ok")
-            if self.description.is_grader:
-                p_referable, refer = referral(p, self.description)
-                row |= {"p_referable": p_referable, "refer": tf.cast(refer, tf.int32)}
-            return row | {"label": row["classes"][tf.argmax(p)], "probabilities": p}
-
-        if not self.description.needs_colour:
-            return answer()
-        return tf.cond(framing.is_grey(frame), lambda: self.refusal("error", NEEDS_COLOUR), answer)
+    def _of_frame(self, frame: tf.Tensor, place: Sequence[tf.Tensor]) -> Row:
+        values = self.description.by_name(self.forward(frame[None]))
+        answers = self._named(lambda x: x.served(values[x.name][0], place, self.with_map))
+        return self.refusal("ok") | answers
 
     def refusal(self, status: Text, detail: Text = "") -> Row:
-        verdict = {"status": tf.convert_to_tensor(status), "detail": tf.convert_to_tensor(detail)}
-        return verdict | _blank_outputs(self.description, self.with_map)
+        row = {"status": status, "detail": detail} | self._named(lambda x: x.blank(self.with_map))
+        return {name: tf.convert_to_tensor(value) for name, value in row.items()}
 
+    def _named(self, tensors_of: Callable[[Output], Row]) -> Row:
+        shown = self.description.tensors()
+        return {
+            shown[name][key]: tensor
+            for name, output in self.description.outputs.items()
+            for key, tensor in tensors_of(output).items()
+        }
 
-def vessel_files(
-    framed: tf.Tensor, threshold: float, place: Sequence[tf.Tensor], with_map: bool = False
-) -> Row:
-    """A frame's probabilities as PNG files of the photograph's size. `place` is for `uncrop`."""
-    bounded = tf.clip_by_value(framed, 1e-6, 1 - 1e-6)
-    framed = tf.nn.relu(tf.math.log(bounded / (1 - bounded)) + EVIDENCE_AT_HALF)
-    resized = framing.uncrop(framed, *place)
-    levels = {"mask_png_bytes": tf.cast(resized > float(evidence(threshold)), tf.uint8) * 255}
-    if with_map:
-        probability = tf.sigmoid(resized - EVIDENCE_AT_HALF)
-        levels["probability_png_bytes"] = tf.cast(probability * 255 + 0.5, tf.uint8)
-    return {name: tf.io.encode_png(x[..., None], _PNG_COMPRESSION) for name, x in levels.items()}
+    def for_files(self) -> Any:
+        """An empty file gets the model's `description`, from which a client learns its outputs."""
+        answer = super().for_files()
+        text = json.dumps(replace(self.description, split=SplitRule()).to_dict())
 
+        def serve(batch: tf.Tensor) -> Row:
+            return answer.python_function(batch) | {"description": tf.where(batch == "", text, "")}
 
-def _blank_outputs(description: Description, with_map: bool) -> Row:
-    if description.is_vessels:
-        names = ("mask_png_bytes", "probability_png_bytes")[: 1 + with_map]
-        return {name: tf.constant("") for name in names}
-    # Zeros, since JSON has no NaN.
-    zeros = tf.zeros(len(description.classes))
-    # A 0 would read as "do not refer".
-    decision = {"p_referable": tf.constant(-1.0), "refer": tf.constant(-1)}
-    return (decision if description.is_grader else {}) | {
-        "label": tf.constant(""),
-        "probabilities": zeros,
-        "classes": tf.constant(description.classes),
-    }
+        return tf.function(serve, answer.input_signature, autograph=False)

@@ -4,32 +4,44 @@ from collections.abc import Sequence
 
 import keras
 
+from fundus_tf.description import Description
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.weights import load
 from fundus_tf.models.backbones import BACKBONE
 from fundus_tf.models.classifier import NETWORK, is_class_layer
+from fundus_tf.models.multi_head import TRAINED
+from fundus_tf.outputs.base import Output
 from fundus_tf.progress import notice
 from fundus_tf.training.settings import Settings
 
 
-def earlier_classifier(setting: str, weights: str) -> keras.Model:
+def earlier_model(setting: str, weights: str) -> tuple[keras.Model, Description]:
     earlier = load(weights)
-    if earlier.model is None or earlier.description.is_vessels:
-        raise FundusError(f"{setting}={weights} must be a classifier's run folder or .keras file.")
-    return earlier.model
+    if earlier.model is None or NETWORK not in (layer.name for layer in earlier.model.layers):
+        raise FundusError(
+            f"{setting}={weights} must be the run folder or .keras file of a classifier or of a "
+            "segmenter."
+        )
+    return earlier.model, earlier.description
 
 
 def start_from(
-    weights: str, network: keras.Model, classes: Sequence[str], settings: Settings
+    weights: str, network: keras.Model, outputs: Sequence[Output], settings: Settings
 ) -> bool:
     """Copies the whole network if it is built alike, and otherwise its backbone.
 
     The layers with a unit for each class stay new, unless the classes are the same. Returns
     whether no random layer would be left, if only those were trained.
     """
-    earlier = earlier_classifier("init", weights)
+    earlier, description = earlier_model("init", weights)
     source = earlier.get_layer(NETWORK)
-    same_classes = earlier.layers[-1].description.classes == tuple(classes)
+    source = next((layer for layer in source.layers if layer.name == TRAINED), source)
+    # The run of one head holds the network's other heads too.
+    is_one_head = len(description.outputs) == 1 and description.output.name in (
+        x.name for x in outputs
+    )
+    asked = [x for x in outputs if x.name == description.output.name] if is_one_head else outputs
+    same_classes = bool(description.counterparts(asked))
 
     def body(model: keras.Model) -> list[keras.Layer]:
         return [x for x in model.layers if x.weights and (same_classes or not is_class_layer(x))]

@@ -8,8 +8,8 @@ from fundus_tf.evaluation import evaluator
 from fundus_tf.files import read_csv, write_csv, write_text, written_aside
 from fundus_tf.inference.weights import load
 from fundus_tf.progress import notice
-from fundus_tf.training.cluster import cluster
 from fundus_tf.training.job import Job
+from fundus_tf.training.loop.cluster import cluster
 from fundus_tf.training.model_card import model_card
 from fundus_tf.training.run_folder import RunFolder
 
@@ -17,13 +17,12 @@ from fundus_tf.training.run_folder import RunFolder
 def finish(job: Job, run: RunFolder, samples: Sequence[Sample]) -> None:
     if not cluster().is_chief:
         return
-    if len(job.settings.targets) == 1:
-        _score_and_export(job, run, samples, job.settings.target)
+    if not job.recipe.runs_apart:
+        _score_and_export(job, run, samples)
         return
     from fundus_tf.inference.keras_file import open_model, predictor_of
 
-    # Each head becomes a run of its own, so that every command takes it.
-    heads = {target: RunFolder(run.path / target) for target in job.settings.targets}
+    heads = {output.name: RunFolder(run.path / output.key) for output in job.outputs}
     with job.claimed(run):
         joint = open_model(run.model)
         for target, head in heads.items():
@@ -33,13 +32,13 @@ def finish(job: Job, run: RunFolder, samples: Sequence[Sample]) -> None:
                 write_csv(head.splits, read_csv(run.splits))
                 write_csv(head.history, read_csv(run.history))
                 predictor_of(joint, run.model, None, target).model.save(draft)
-            _score_and_export(job, head, [s for s in samples if s.has_label(target)], target)
+            _score_and_export(job, head, [s for s in samples if s.has_label(target)])
         if all(head.card.exists() for head in heads.values()):
             write_text(run.card, "\n".join(head.card.read_text("utf-8") for head in heads.values()))
 
 
-def _score_and_export(job: Job, run: RunFolder, samples: Sequence[Sample], target: str) -> None:
-    split, scored = evaluator.choose_split(samples, None, 1, target)
+def _score_and_export(job: Job, run: RunFolder, samples: Sequence[Sample]) -> None:
+    split, scored = evaluator.choose_split(samples, None, 1, *(x.target for x in job.outputs))
     import keras
 
     with job.claimed(run):
@@ -47,7 +46,10 @@ def _score_and_export(job: Job, run: RunFolder, samples: Sequence[Sample], targe
         predictor = load(run.model)
         if not run.evaluation.exists():
             with written_aside(run.evaluation) as draft:
-                evaluator.evaluate_samples(predictor, scored, split, 1, draft, cached_frame, target)
+                outputs = list(predictor.description.outputs.values())
+                evaluator.evaluate_samples(
+                    predictor, outputs, scored, split, 1, draft, cached_frame
+                )
         if keras.backend.backend() != "tensorflow":
             notice("Run the same command on the TensorFlow backend to export and finish the run.")
             return

@@ -9,7 +9,10 @@ from fundus_tf import runtime
 from fundus_tf.datasets.audit import Audit
 from fundus_tf.datasets.sample import Sample
 from fundus_tf.datasets.splits import SplitRule, labelled
-from fundus_tf.training.cluster import cluster
+from fundus_tf.datasets.targets import LabelOptions
+from fundus_tf.outputs.base import Output
+from fundus_tf.outputs.discovery import label_check
+from fundus_tf.training.loop.cluster import cluster
 from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import Settings
@@ -22,22 +25,22 @@ class Job:
     preset: str
     changes: Mapping[str, object]
     settings: Settings
+    outputs: Sequence[Output]
     samples: Sequence[Sample]
     rule: SplitRule
     fingerprint: str
-    relabel: Mapping[str, str] = field(default_factory=dict)
+    options: LabelOptions
     earlier: Sequence[Earlier] = ()
     audits: dict[int, Audit] = field(default_factory=dict)
 
     def labelled(self, samples: Sequence[Sample], split: str) -> list[Sample]:
-        if len(self.settings.targets) > 1:  # Each was read for having one of them.
-            return [sample for sample in samples if split in (sample.split, "all")]
-        return labelled(samples, split, 1, self.settings.target)
+        return labelled(samples, split, 1, *(output.target for output in self.outputs))
 
     def identity(self) -> dict[str, Any]:
         return {
             "recipe": self.recipe.name,
             "settings": asdict(self.settings),
+            "outputs": "; ".join(map(str, self.outputs)),
             "fold": self.rule.fold,
             "data_fingerprint": self.fingerprint,
         }
@@ -52,14 +55,15 @@ class Job:
         """No split changes it, so a run's folds and stages share one for each frame size."""
         size = self.settings.frame_size
         if size not in self.audits:
-            self.audits[size] = Audit.of(self.samples, size)
+            self.audits[size] = Audit.of(self.samples, size, check_labels=label_check(self.outputs))
         return self.audits[size]
 
     def details(self) -> dict[str, Any]:
         return {
             "preset": self.preset,
             "changed": list(self.changes),
-            "relabel": dict(self.relabel),
+            "relabel": dict(self.options.relabel),
+            "labels": dict(self.options.columns),
             "datasets": self.rule.datasets,
             "device": devices(),
         }

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from fundus_tf.datasets.catalogue import LAYOUTS
+from fundus_tf.datasets.targets import LabelOptions
 from fundus_tf.evaluation.report import read_evaluation
 from fundus_tf.evaluation.tables import markdown_table, report_text
 from fundus_tf.files import read_csv
@@ -33,8 +34,8 @@ the code's licence.
 
 {figures}
 
-The checkpoint and the {fitted} were settled without the test images. Intervals come from 1,000
-bootstrap samples of patients.
+The checkpoint, calibration and thresholds were settled without the test images. Intervals come from
+1,000 bootstrap samples of patients.
 
 ## Limits
 
@@ -87,8 +88,7 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
     command += [word for name in record["datasets"] for word in ("--data", name)]
     changes = [f"{name}={settings[name]}" for name in record["changed"]]
     command += [word for change in changes for word in ("--set", change)]
-    for label, meaning in record.get("relabel", {}).items():
-        command += ["--relabel", f"{label}={meaning}"]
+    command += LabelOptions(record.get("relabel", {}), record.get("labels", {})).as_typed()
     timed = [each for part in parts for each in (part.first_stage, part) if each.history.exists()]
     return _CARD.format(
         name=recipe.name,
@@ -100,7 +100,6 @@ def model_card(recipe: Recipe, run: RunFolder, parts: Sequence[RunFolder]) -> st
             [[heading, "Training", "Validation", "Test", "Credit", "Terms"], *data]
         ),
         figures=report_text(read_evaluation(run.evaluation)[0]),
-        fitted="calibration" if "target" in settings else "threshold",
         frame_size=settings["frame_size"],
         command=shlex.join(command),
         minutes=sum(float(read_csv(part.history)[-1]["seconds"]) for part in timed) / 60,

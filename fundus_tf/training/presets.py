@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from fundus_tf.training.settings import BackboneSettings, Settings
+from fundus_tf.training.settings import PretrainedSettings, Settings
 
-Own = TypeVar("Own", bound=BackboneSettings)
+Own = TypeVar("Own", bound=PretrainedSettings)
 
 # Fine-tuning EfficientNet-B0 to grade retinopathy, within minutes on a CPU.
 GRADING: dict[str, Any] = {

@@ -1,6 +1,7 @@
 """The quality method for the trainer: fine-tune a network, then fit an SVM on what it sees."""
 
 import itertools
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -11,10 +12,11 @@ from sklearn.svm import SVC
 from fundus_tf.errors import FundusError
 from fundus_tf.models import quality
 from fundus_tf.models.backbones import BACKBONE
+from fundus_tf.outputs.base import Output, Samples
 from fundus_tf.progress import notice
-from fundus_tf.training.class_steps import Samples, answers
 from fundus_tf.training.class_task import ClassTask
 from fundus_tf.training.settings import QualitySettings
+from fundus_tf.training.task import answers
 
 _PENALTIES, _GAMMAS = (0.1, 1.0, 10.0, 100.0), (0.1, 0.5, 2.0)
 # An SVM's time and size grow faster than its data. The paper's has 3,864 photographs.
@@ -36,10 +38,14 @@ class QualityTask(ClassTask):
             ),
         )
 
-    def prepare(self, training: Samples, validation: Samples) -> None:
-        super().prepare(training, validation)
-        if len(self.classes) != 2 or len(set(self.labels(training))) != 2:
+    def prepare(self, training: Samples, validation: Samples, outputs: Sequence[Output]) -> None:
+        super().prepare(training, validation, outputs)
+        if outputs[0].units != 2 or len(set(self.labels(training))) != 2:
             raise FundusError("The SVM needs training photographs of exactly two classes.")
+
+    def labels(self, samples: Samples) -> np.ndarray:
+        (output,) = self.outputs
+        return np.array([output.encode(sample, None)[0].argmax() for sample in samples])
 
     def final_network(self) -> keras.Model:
         s = self.settings

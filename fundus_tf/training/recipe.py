@@ -3,46 +3,18 @@
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from fundus_tf import runtime
 from fundus_tf.errors import FundusError
 from fundus_tf.training.settings import Settings
 
 if TYPE_CHECKING:
-    import keras
-
-    from fundus_tf.datasets.pipeline import Batch
-    from fundus_tf.datasets.sample import Sample
-    from fundus_tf.datasets.splits import SplitRule
-
-
-class Task(Protocol):
-    """All that the trainer knows of a kind of problem, such as vessels or grades.
-
-    Attributes:
-        training_model: Takes a `batch`, and adds its own losses. It shares the model's layers.
-        monitor: The validation figure by which the best weights are kept. Higher is better.
-    """
-
-    training_model: "keras.Model"
-    monitor: str
-
-    def prepare(self, training: Sequence["Sample"], validation: Sequence["Sample"]) -> None:
-        """Frames the photographs and reads their labels."""
-
-    def batch(self, step: int) -> "Batch":
-        """The inputs of `training_model`, as a function of the seed and the step."""
-
-    def validate(self) -> dict[str, float]:
-        """The current weights' figures on the validation data."""
-
-    def finish(self, split: "SplitRule") -> "keras.Model":
-        """Runs the stages that follow the fit, and returns the self-describing model."""
+    from fundus_tf.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -55,7 +27,7 @@ class Stage:
 
     setting: str
     settings: Settings
-    task: Callable[[Any], Task]
+    task: Callable[[Any], "Task"]
 
 
 @dataclass(frozen=True)
@@ -69,6 +41,7 @@ class Recipe:
         task: Builds the task from settings. Import Keras inside it, to keep `list` quick.
         file: Set when the recipe is read from a user's own file.
         first_stage: What to train first on the same photographs, if these settings need it.
+        runs_apart: Each output becomes a run of its own, in a subfolder.
     """
 
     name: str
@@ -76,9 +49,10 @@ class Recipe:
     citation: str
     datasets: tuple[str, ...]
     presets: Mapping[str, Settings]
-    task: Callable[[Any], Task]
+    task: Callable[[Any], "Task"]
     file: Path | None = None
     first_stage: Callable[[Any], Stage | None] = lambda settings: None
+    runs_apart: bool = False
 
     def settings(self, preset: str, changes: Mapping[str, object]) -> Settings:
         if preset not in self.presets:

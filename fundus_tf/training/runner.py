@@ -1,31 +1,35 @@
 """Takes a recipe from data to a finished run folder. Each stage is skipped once its file exists."""
 
-import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fundus_tf import runtime
 from fundus_tf.datasets.audit import shortcuts
-from fundus_tf.datasets.catalogue import Relabel, instructions, meanings_of, read_datasets
-from fundus_tf.datasets.classes import find_classes, require_plain_grades, spelled_as
+from fundus_tf.datasets.catalogue import instructions
 from fundus_tf.datasets.sample import Sample, fingerprint
 from fundus_tf.datasets.splits import SplitRule
-from fundus_tf.datasets.targets import CLASSES, VESSELS
+from fundus_tf.datasets.targets import LabelOptions
 from fundus_tf.errors import FundusError
 from fundus_tf.evaluation.report import pool
 from fundus_tf.files import write_csv, write_text, written_aside
+from fundus_tf.outputs.base import Output
+from fundus_tf.outputs.discovery import read_labelled
 from fundus_tf.progress import notice
-from fundus_tf.training.cluster import cluster
 from fundus_tf.training.finishing import finish
 from fundus_tf.training.job import Job, devices
+from fundus_tf.training.loop.cluster import cluster
 from fundus_tf.training.model_card import model_card
-from fundus_tf.training.recipe import Recipe, Task
+from fundus_tf.training.recipe import Recipe
 from fundus_tf.training.run_folder import RunFolder
-from fundus_tf.training.settings import ClassSettings, JointSettings, Settings
+from fundus_tf.training.settings import Settings
 from fundus_tf.training.splitting import Earlier, new_split, stored_split
+
+if TYPE_CHECKING:
+    from fundus_tf.training.task import Task
 
 
 def train(
@@ -34,23 +38,16 @@ def train(
     preset: str,
     changes: Mapping[str, object],
     out: Path | None,
-    relabel: Relabel = None,
+    options: LabelOptions,
 ) -> RunFolder:
     run = RunFolder(out or Path("runs", f"{recipe.name}-{preset}"))
     settings = recipe.settings(preset, changes)
-    samples = read_datasets(data, recipe.datasets, *settings.targets, relabel=relabel)
-    if isinstance(settings, JointSettings):
-        for target in settings.targets:
-            samples = spelled_as(CLASSES[target], samples, target)
-        if not run.record.exists():
-            require_plain_grades(samples, "dr")
-    elif isinstance(settings, ClassSettings):
-        settings = _with_classes(settings, samples, run)
-        samples = spelled_as(settings.classes or (), samples, settings.target)
+    settings, outputs, samples = _read(recipe, settings, data, options, run)
     datasets = tuple(dict.fromkeys(sample.dataset for sample in samples))
     rule = SplitRule(datasets, settings.validation, settings.split_seed)
-    meanings = meanings_of(relabel)
-    job = Job(recipe, preset, changes, settings, samples, rule, fingerprint(samples), meanings)
+    job = Job(
+        recipe, preset, changes, settings, outputs, samples, rule, fingerprint(samples), options
+    )
     if job.is_finished(run):
         notice(f"{run.path} is finished already, and is left as it is.")
         return run
@@ -62,21 +59,21 @@ def train(
     return run
 
 
-def _with_classes(
-    settings: ClassSettings, samples: Sequence[Sample], run: RunFolder
-) -> ClassSettings:
-    if settings.classes:
-        second = settings.classes[1] if len(settings.classes) == 2 else None
-        return replace(settings, positive=settings.positive or second)
-    classes = find_classes(samples, settings.target)
-    if run.record.exists():  # It may have begun under a version that ordered them otherwise.
-        begun = run.read_record()["settings"].get("classes") or ()
-        classes = tuple(begun) if set(begun) == set(classes) else classes
-    elif classes == CLASSES["dr"]:
-        require_plain_grades(samples, settings.target)
-    # Names in alphabetical order are not grades, so a far miss among them is no worse.
-    ordinal = settings.ordinal * all(re.search(r"\d", name) for name in classes)
-    return replace(settings, classes=classes, ordinal=ordinal)
+def _read(
+    recipe: Recipe, settings: Settings, data: Sequence[Path], options: LabelOptions, run: RunFolder
+) -> tuple[Settings, list[Output], list[Sample]]:
+    asked = settings.outputs(data, options)
+    outputs, samples = read_labelled(asked, data, recipe.datasets, options, for_training=True)
+    samples = [each for each in map(settings.admits, samples) if each]
+    if not run.record.exists() and not getattr(settings, "classes", None):
+        for output in outputs:
+            output.require_plain_meaning(samples)
+    begun = run.read_record()["settings"] if run.record.exists() else {}
+    if (settled := settings.settled(outputs, begun)) != settings:
+        outputs = settled.outputs(data, options)
+    if not recipe.datasets:
+        notice(f"The outputs are {'; '.join(map(str, outputs))}.")
+    return settled, outputs, samples
 
 
 def _cross_validate(job: Job, folds: Sequence[int], run: RunFolder) -> None:
@@ -100,17 +97,18 @@ def _cross_validate(job: Job, folds: Sequence[int], run: RunFolder) -> None:
             write_text(run.card, model_card(job.recipe, run, parts))
 
 
-def _audited(job: Job, run: RunFolder) -> tuple[Task, list[Sample]]:
+def _audited(job: Job, run: RunFolder) -> tuple["Task", list[Sample]]:
     """Builds the task and reads every file, so that a wrong call leaves no run folder behind."""
     samples = job.rule.apply(job.samples)
     _require_labels(job, samples)
     task = _built_task(job.recipe, job.settings)
     audit = job.audit()
-    # A vessel set is small, and each of its masks is hours of work: mend it, do not skip it.
-    if job.settings.target == VESSELS and audit.unreadable:
+    # A set of masks is small, and each is hours of work: mend it, do not skip it.
+    if audit.unreadable and any(output.is_dense for output in job.outputs):
         raise FundusError(next(iter(audit.unreadable.values())))
-    for shortcut in (s for t in job.settings.targets for s in shortcuts(samples, audit, t)):
-        notice(f"The model may learn a shortcut: {shortcut['text']}.")
+    for output in job.outputs:
+        for shortcut in shortcuts(samples, audit, output.name, output.groups):
+            notice(f"The model may learn a shortcut: {shortcut['text']}.")
     stored = [each.splits for each in (run, run.first_stage) if each.splits.exists()]
     if stored:
         samples = stored_split(job.samples, stored[0])
@@ -120,7 +118,7 @@ def _audited(job: Job, run: RunFolder) -> tuple[Task, list[Sample]]:
     return task, samples
 
 
-def _built_task(recipe: Recipe, settings: Settings) -> Task:
+def _built_task(recipe: Recipe, settings: Settings) -> "Task":
     runtime.start()
     import keras
 
@@ -138,10 +136,10 @@ def _require_labels(job: Job, samples: Sequence[Sample]) -> None:
             f"{', '.join(unusable)}: training needs labelled training photographs of two or more "
             f"patients.\n{instructions(unusable)}"
         )
-    for target in job.settings.targets:
-        if not {"train", "validation"} <= {s.split for s in samples if s.has_label(target)}:
+    for output in job.outputs:
+        if not {"train", "validation"} <= {s.split for s in samples if s.has_label(output.target)}:
             raise FundusError(
-                f"This recipe also needs training and validation photographs with {target} "
+                f"This recipe also needs training and validation photographs with {output.name} "
                 f"labels.\n{instructions(job.recipe.datasets)}"
             )
 
@@ -154,7 +152,7 @@ def _blaming_settings() -> Iterator[None]:
         raise FundusError(f"These settings give no model: {error}") from None
 
 
-def _check_saving(task: Task, rule: SplitRule) -> None:
+def _check_saving(task: "Task", rule: SplitRule) -> None:
     """A user's network may hold a layer that cannot be loaded again. Find out before training."""
     from fundus_tf.inference.keras_file import open_model
 
@@ -178,11 +176,11 @@ def _fit_model(job: Job, run: RunFolder) -> list[Sample]:
         task = _built_task(job.recipe, settings)
     training, validation = job.labelled(samples, "train"), job.labelled(samples, "validation")
     with _blaming_settings():
-        task.prepare(training, validation)
+        task.prepare(training, validation, job.outputs)
     if job.recipe.file:
         _check_saving(task, job.rule)
 
-    from fundus_tf.training.trainer import fit
+    from fundus_tf.training.loop.trainer import fit
 
     with job.claimed(run):
         if not cluster().is_chief:

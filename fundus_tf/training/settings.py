@@ -2,22 +2,23 @@
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args, get_origin, get_type_hints
 
-from fundus_tf.datasets.targets import CLASSES, VESSELS
+from fundus_tf.datasets.targets import CLASSES, LabelOptions
 from fundus_tf.errors import FundusError
+
+if TYPE_CHECKING:  # These are slow to import, and `list` does not need them.
+    from fundus_tf.datasets.sample import Sample
+    from fundus_tf.outputs.base import Fitting, Output
 
 
 @dataclass(frozen=True)
 class Settings:
     """What the trainer itself needs. Each task and paper adds its own in a subclass."""
-
-    # Which labels are trained on. It is a setting only where there is a choice.
-    target = VESSELS
 
     seed: int = 0
     frame_size: int = 576
@@ -43,11 +44,28 @@ class Settings:
         self.require("validation", 0 < self.validation < 1, "between 0 and 1")
         self.require("frame_size", 32 <= self.frame_size <= 2048, "from 32 to 2048")
         self.require("dropout", 0 <= getattr(self, "dropout", 0) < 1, "at least 0 and below 1")
+        threshold = getattr(self, "threshold", None)
+        self.require("threshold", threshold is None or 0 < threshold < 1, "between 0 and 1")
+
+    def outputs(self, data: Sequence[Path], options: LabelOptions) -> "list[Output]":
+        """What the model is to answer. One without classes gets them from its labels."""
+        raise NotImplementedError
+
+    def settled(self, outputs: "Sequence[Output]", begun: Mapping[str, Any]) -> Self:
+        """With what the labels decide. `begun` are the settings of a run that is resumed."""
+        return self
+
+    def admits(self, sample: "Sample") -> "Sample | None":
+        """The sample with the labels that this run may learn from, if it has any."""
+        return sample
 
     @property
-    def targets(self) -> tuple[str, ...]:
-        """All that the model answers."""
-        return (self.target,)
+    def fitting(self) -> "Fitting":
+        from fundus_tf.outputs.base import Fitting
+
+        return Fitting(
+            **{name: getattr(self, name) for name in Fitting._fields if hasattr(self, name)}
+        )
 
     @property
     def may_skip_fit(self) -> bool:
@@ -133,18 +151,17 @@ class VesselSettings(Settings):
         )
         self.require("degraded_copies", 0 <= self.degraded_copies <= 100, "from 0 to 100")
         self.require("widen", 0 <= self.widen <= 1, "from 0 to 1")
-        self.require(
-            "threshold", self.threshold is None or 0 < self.threshold < 1, "between 0 and 1"
-        )
+
+    def outputs(self, data: Sequence[Path], options: LabelOptions) -> "list[Output]":
+        from fundus_tf.outputs.masks import Masks
+
+        return [Masks()]
 
 
 @dataclass(frozen=True)
-class ClassSettings(Settings):
-    """Settings of any classifier. docs/training.md explains each."""
+class FrameSettings(Settings):
+    """Settings of any network that is trained on whole frames. docs/training.md explains each."""
 
-    target: str = "dr"
-    # In the order of the outputs. Unless given, the runner fills it in from the labels.
-    classes: tuple[str, ...] | None = None
     # Of two classes, the finding. By default their names tell, or their order in `classes`.
     positive: str | None = None
     frame_size: int = 448
@@ -165,14 +182,6 @@ class ClassSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("target", self.target in CLASSES, f"one of {', '.join(CLASSES)}")
-        if self.classes is not None:
-            distinct = len({name.casefold() for name in self.classes if name}) == len(self.classes)
-            self.require(
-                "classes", distinct and len(self.classes) > 1, "two or more distinct names"
-            )
-            is_one = len(self.classes) == 2 and self.positive in self.classes
-            self.require("positive", self.positive is None or is_one, "one of exactly two classes")
         self.require("frame_size", self.frame_size % 32 == 0, "a multiple of 32")
         self.require("batch_size", self.batch_size > 1, "at least 2")
         for name in ("balance", "balance_sets", "sensitivity"):
@@ -188,8 +197,42 @@ class ClassSettings(Settings):
 
 
 @dataclass(frozen=True)
-class BackboneSettings(ClassSettings):
-    """Settings of a classifier on a pretrained backbone."""
+class ClassSettings(FrameSettings):
+    """Settings of a network that tells one set of classes apart."""
+
+    target: str = "dr"
+    # In the order of the outputs. Unless given, it is filled in from the labels.
+    classes: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("target", self.target in CLASSES, f"one of {', '.join(CLASSES)}")
+        if self.classes is not None:
+            distinct = len({name.casefold() for name in self.classes if name}) == len(self.classes)
+            self.require(
+                "classes", distinct and len(self.classes) > 1, "two or more distinct names"
+            )
+            is_one = len(self.classes) == 2 and self.positive in self.classes
+            self.require("positive", self.positive is None or is_one, "one of exactly two classes")
+
+    def outputs(self, data: Sequence[Path], options: LabelOptions) -> "list[Output]":
+        from fundus_tf.outputs.classes import Classes
+
+        return [Classes(self.target, self.classes or ())]
+
+    def settled(self, outputs: "Sequence[Any]", begun: Mapping[str, Any]) -> Self:
+        if self.classes:
+            second = self.classes[1] if len(self.classes) == 2 else None
+            return replace(self, positive=self.positive or second)
+        (output,), before = outputs, tuple(begun.get("classes") or ())
+        # A run may have begun under a version that ordered them otherwise.
+        classes = before if set(before) == set(output.classes) else output.classes
+        return replace(self, classes=classes, ordinal=self.ordinal * output.is_ordered)
+
+
+@dataclass(frozen=True)
+class PretrainedSettings(FrameSettings):
+    """Settings of a network on a pretrained backbone."""
 
     backbone: str = "timm/efficientnet_b0.ra_in1k"
     backbone_rate: float = 1.0
@@ -200,6 +243,31 @@ class BackboneSettings(ClassSettings):
         super().__post_init__()
         self.require("backbone_rate", self.backbone_rate > 0, "above 0")
         self.require("frozen_stages", 0 <= self.frozen_stages <= 5, "from 0 to 5")
+
+
+@dataclass(frozen=True)
+class BackboneSettings(PretrainedSettings, ClassSettings):
+    """Settings of a classifier on a pretrained backbone."""
+
+
+@dataclass(frozen=True)
+class AnyLabelSettings(PretrainedSettings):
+    """Settings of a network whose outputs are whatever the data have labels for."""
+
+    # Whether it learns maps, or what is said of a whole photograph.
+    is_dense = False
+
+    def outputs(self, data: Sequence[Path], options: LabelOptions) -> "list[Output]":
+        from fundus_tf.datasets.catalogue import read_all_labels
+        from fundus_tf.outputs.discovery import find_outputs
+
+        samples = read_all_labels(data, options)
+        if found := find_outputs(samples, options, lambda kind: kind.is_dense == self.is_dense):
+            return found
+        raise FundusError(
+            "The data have no labels that this recipe learns. `segmenter` takes masks and points, "
+            "and `classifier` classes, findings and numbers. `fundus-tf check` shows what there is."
+        )
 
 
 @dataclass(frozen=True)
@@ -219,26 +287,3 @@ class QualitySettings(BackboneSettings):
     @property
     def may_skip_fit(self) -> bool:
         return self.features == "saliency" or super().may_skip_fit
-
-
-@dataclass(frozen=True)
-class JointSettings(BackboneSettings):
-    """Settings of one network for quality, grade and disease. docs/training.md explains each."""
-
-    deduce: float = 0.3
-    other_cameras: float = 0.5
-    spoil: float = 1 / 12
-    pass_rate: float = 0.95
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require("target", self.target == "dr", "left alone in this recipe")
-        self.require("classes", self.classes is None, "left alone in this recipe")
-        self.require("focal", not self.focal, "left alone in this recipe")
-        self.require("test_flips", not self.test_flips, "left alone in this recipe")
-        for name in ("deduce", "other_cameras", "spoil", "pass_rate"):
-            self.require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        return ("quality", "dr", "disease")

@@ -21,14 +21,24 @@ SPLIT = ("split", "set", "subset", "partition")
 SOURCE = ("source", "site", "clinic", "camera")
 EYE = ("eye", "side", "laterality")
 
-# Marks and words for "not known", and spreadsheets' errors in any language, as `#REF!` or `#NV`.
-_NO_VALUE = re.compile(
-    r"[-\N{EN DASH}\N{EM DASH}_.?/*#\s]*|#?n[/.]?[ad]\.?|<na>|nan|null|unk(nown)?|missing|tbd"
-    r"|pending|not[ _-]?(available|applicable|graded|recorded|known|done)"
-    r"|#\S+[!?]|#\w/\w|#nv|err:\d+",
-    re.IGNORECASE,
+# Columns of bookkeeping, which are no labels unless the user names them.
+ABOUT_PHOTOGRAPH = (
+    *(*IMAGE, *PATIENT, *SPLIT, *SOURCE, *EYE, "id", "index", "unnamed 0", "fold", "no", "nr"),
+    *("date", "grader", "note", "notes", "comment", "comments", "remarks"),
 )
+
+_UNKNOWN = (
+    r"[-\N{EN DASH}\N{EM DASH}_.?/*\s]*|#?n[/.]?[ad]\.?|<na>|nan|null|unk(nown)?|missing|tbd"
+    r"|pending|not[ _-]?(available|applicable|graded|recorded|known|done)|#\w/\w|#nv"
+)
+# In any language, as `#REF!` or `#WERT!`.
+_ERROR = r"#\S+[!?]|#+|err:\d+"
 
 
 def is_empty(cell: str) -> bool:
-    return bool(_NO_VALUE.fullmatch(cell))
+    """Whether it is, or says in some way that nothing is known."""
+    return bool(re.fullmatch(f"{_UNKNOWN}|{_ERROR}", cell, re.IGNORECASE))
+
+
+def is_error(cell: str) -> bool:
+    return bool(re.fullmatch(_ERROR, cell, re.IGNORECASE))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -16,7 +16,7 @@ from fundus_tf.images.finding import looks_like_picture
 from fundus_tf.images.formats import OTHER_FORMATS
 from fundus_tf.progress import notice
 
-_LABELLED = (columns.IMAGE, columns.LABEL + columns.MASK)
+_LABELS = columns.LABEL + columns.MASK
 
 
 def is_table(path: Path) -> bool:
@@ -29,7 +29,7 @@ class Listing:
     """
     Attributes:
         expected: The sets that the recipe or model is meant for.
-        relabel: What the user's own labels stand for, by their folded text.
+        wanted: The labels that are asked for, or None for all that there are.
         named_table: The table that the user named in place of a folder.
         missing: Fills with the files that should be there and are not.
     """
@@ -37,7 +37,7 @@ class Listing:
     root: Path
     files: Sequence[Path]
     expected: Sequence[str] = ()
-    relabel: Mapping[str, str] = field(default_factory=dict)
+    wanted: Sequence[str] | None = None
     named_table: Path | None = None
     missing: list[str] = field(default_factory=list)
     unreadable_tables: list[FundusError] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Listing:
                 if table.may_be_list or not is_text:
                     self.unreadable_tables.append(error)
                 continue
-            if not is_text or table.rows(*_LABELLED):
+            if not is_text or table.rows(columns.IMAGE, _LABELS + tuple(self.wanted or ())):
                 tables.append(table)
         return tables
 

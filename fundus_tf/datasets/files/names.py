@@ -51,10 +51,21 @@ class NameIndex(Generic[AnyPath]):
     def like(self, named: PurePath, stem: str | None = None) -> list[AnyPath]:
         """Those with this stem that share the most folder names with `named`."""
         stem, folders = stem_of(named) if stem is None else stem, _folders(named)
-        # The rarest shared folder narrows them down without a look at each.
+        return highest(self._few(stem, folders), lambda path: len(folders & _folders(path)))
+
+    def ending_in(self, parts: tuple[str, ...]) -> list[AnyPath]:
+        """Those whose `parts_of` end so, where one that is merely alike will not do."""
+        few = self._few(parts[-1], set(parts[:-1]))
+        return [path for path in few if parts_of(path)[-len(parts) :] == parts]
+
+    def _few(self, stem: str, folders: set[str]) -> list[AnyPath]:
+        """The rarest shared folder narrows them down without a look at each."""
         buckets = (self._index.get((stem, folder)) for folder in ("", *sorted(folders)))
-        few = min(filter(None, buckets), key=len, default=[])
-        return highest(few, lambda path: len(folders & _folders(path)))
+        return min(filter(None, buckets), key=len, default=[])
+
+
+def parts_of(path: PurePath) -> tuple[str, ...]:
+    return (*map(folded, path.parent.parts), stem_of(path))
 
 
 def _folders(path: PurePath) -> set[str]:

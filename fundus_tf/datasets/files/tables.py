@@ -3,9 +3,9 @@
 import codecs
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +23,7 @@ _ENDING = "|".join(map(re.escape, sorted(SUFFIXES)))
 _LISTED = re.compile(rf"(.+?(?:{_ENDING}))[\s,;]+([^,;\t]+?)\s*", re.IGNORECASE)
 
 
+@lru_cache(4096)
 def column_key(name: str) -> str:
     """`Image name `, `image_name` and `IMAGE-NAME` are one column."""
     return re.sub(r"[\W_]+", "", name.casefold())
@@ -33,12 +34,27 @@ def cell_text(value: object) -> str:
     return re.sub(r"^(\d+)[.,]0+(?:[eE]\+0+)?$|^'(?=[=+@-])", r"\1", str(value).strip())
 
 
+def as_number(text: str) -> float | None:
+    """With a decimal point or comma."""
+    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
+        return float(text.replace(",", "."))
+    return None
+
+
 @dataclass(frozen=True)
 class Row:
+    """`cells` are by `column_key`, and `headings` gives each such key as the table spells it.
+
+    Attributes:
+        doubled: The keys of several columns whose cells differ in this row.
+    """
+
     table: Path
     number: int
     cells: dict[str, str]
     sheet: str = ""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    doubled: Collection[str] = ()
 
     def __contains__(self, column: str) -> bool:
         return column_key(column) in self.cells
@@ -56,14 +72,10 @@ class Row:
     def first_of(self, columns: Sequence[str]) -> str:
         return next((self[column] for column in columns if column in self), "")
 
-    def one_of(self, columns: Sequence[str]) -> str:
-        """The cell in the first of `columns`, or else in the only other that the table has."""
-        present = [column for column in columns if column in self]
-        if columns[0] not in self and len({self[column] for column in present}) > 1:
-            raise self.error(
-                f"{present[0]} and {present[1]} differ. Name the right one {columns[0]}"
-            )
-        return self.first_of(columns)
+    def number_in(self, column: str) -> float:
+        if (number := as_number(self[column])) is None:
+            raise self.error(f"{column} must be a number, not {self[column]!r}")
+        return number
 
     def whole_number(self, column: str, allowed: range) -> int:
         if self[column] not in map(str, allowed):
@@ -71,9 +83,13 @@ class Row:
             raise self.error(f"{column} must be {expected}, not {self[column]!r}")
         return int(self[column])
 
-    def error(self, cause: str) -> FundusError:
+    @property
+    def place(self) -> str:
         sheet = f", sheet {self.sheet}" if self.sheet else ""
-        return FundusError(f"{self.table}{sheet}, row {self.number}: {cause}.")
+        return f"{self.table}{sheet}, row {self.number}"
+
+    def error(self, cause: str) -> FundusError:
+        return FundusError(f"{self.place}: {cause}.")
 
 
 @dataclass(frozen=True)
@@ -102,7 +118,7 @@ class Table:
                 skip, header = found
                 if twice := [name for name in set().union(*wanted) if header.count(name) > 1]:
                     raise FundusError(f"{self.path} has two columns named {twice[0]}.")
-                rows += self._below(sheet, header, skip, self._readings(strict=True)[way][1])
+                rows += self._below(sheet, top[skip - 1], skip, self._readings(strict=True)[way][1])
                 if not sheet:  # One separator is the right one, but every sheet counts.
                     break
         if rows or not all(names & {"image", "label", "mask"} for names in wanted):
@@ -132,13 +148,17 @@ class Table:
         return (cell_text(cell) for _, top in self._tops for line in top for cell in line)
 
     def _below(
-        self, sheet: str, header: list[str], skip: int, lines: Iterator[Sequence[object]]
+        self, sheet: str, spelt: Sequence[object], skip: int, lines: Iterator[Sequence[object]]
     ) -> list[Row]:
-        rows = []
+        header = [column_key(str(cell)) for cell in spelt]
+        headings, rows = dict(zip(header, map(cell_text, spelt), strict=True)), []
         try:
             for number, line in islice(enumerate(lines, 1), skip, None):
                 cells = [cell_text(cell) for cell in line]
-                row = Row(self.path, number, dict(zip(header, cells, strict=False)), sheet)
+                named = dict(zip(header, cells, strict=False))
+                pairs = zip(header, cells, strict=False) if len(headings) < len(header) else ()
+                doubled = [key for key, cell in pairs if cell != named[key]]
+                row = Row(self.path, number, named, sheet, headings, doubled or ())
                 if any(cells[len(header) :]):
                     raise row.error("it has more cells than the header. Is a separator unquoted?")
                 if any(cells):

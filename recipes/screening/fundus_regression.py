@@ -1,4 +1,4 @@
-"""Fits the joint network's answer to "is this a fundus?" after the fit.
+"""Fits the network's answer to "is this a fundus?" after the fit.
 
 In the fit it meets few other pictures, and none as a JPEG file, so it takes compression for a sign
 of a fundus. Here both kinds are saved alike.
@@ -14,14 +14,16 @@ from sklearn.preprocessing import StandardScaler
 from fundus_tf.images.defects import with_defect
 from fundus_tf.images.degradation import saved_as_jpeg
 from fundus_tf.images.non_fundus import non_fundus
-from fundus_tf.training.class_steps import Samples, frames_of, score_layer
-from fundus_tf.training.settings import JointSettings
+from fundus_tf.models.multi_head import FUNDUS_REGRESSION, score_layer
+from fundus_tf.outputs.base import Samples
+from fundus_tf.training.settings import Settings
+from fundus_tf.training.task import frames_of
 
 _BATCHES, _BATCH = 125, 8
 
 
 def fundus_layer(
-    features_of: Callable[[np.ndarray], np.ndarray], samples: Samples, s: JointSettings
+    features_of: Callable[[np.ndarray], np.ndarray], samples: Samples, s: Settings
 ) -> keras.layers.Dense:
     """From those features to logits for a fundus and for anything else."""
     random = np.random.default_rng([s.seed, 2])
@@ -44,4 +46,4 @@ def fundus_layer(
     fitted = LogisticRegression(C=0.1, max_iter=1000)
     fitted.fit(scaler.transform(features), np.tile(is_fundus, _BATCHES))
     slopes = fitted.coef_[0] / scaler.scale_
-    return score_layer(slopes, fitted.intercept_[0] - slopes @ scaler.mean_, "fundus_regression")
+    return score_layer(slopes, fitted.intercept_[0] - slopes @ scaler.mean_, FUNDUS_REGRESSION)

@@ -1,25 +1,26 @@
 """A classifier's figures. Each takes `weights`, whose rows say how often each image counts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from fundus_tf.datasets.classes import positive_class
-from fundus_tf.datasets.sample import Sample
-from fundus_tf.datasets.targets import CLASSES, LOWEST_POSITIVE_GRADE, REFERABLE_GRADE
-from fundus_tf.evaluation.scores import Scores
-from fundus_tf.inference.classes import Classes
+from fundus_tf.datasets.targets import CLASSES, REFERABLE_GRADE
+from fundus_tf.outputs.scores import Details, Scores, by_member
 
+_EACH = ("sensitivity", "specificity", "precision", "f1", "roc_auc")
 CALIBRATION_BINS = 10
 _FEWEST_TO_SHOW_NO_SKILL = 20
 
 
 def _sum_by(weights: np.ndarray, cells: np.ndarray, count: int, values: Any = 1.0) -> np.ndarray:
     """For each row of `weights`, the weighted sum of the images' `values` in each cell."""
+    from scipy.sparse import csr_array  # Slow to import.
+
     entries = (np.ones(len(cells)) * values, (cells, np.arange(len(cells))))
     return (csr_array(entries, shape=(count, len(cells))) @ weights.T).T
 
@@ -68,7 +69,8 @@ def calibration_error(
     return np.abs(gaps).sum(axis=1) / weights.sum(axis=1)
 
 
-def _mean_of_defined(figures: np.ndarray) -> np.ndarray:
+@np.errstate(invalid="ignore")
+def mean_of_defined(figures: np.ndarray) -> np.ndarray:
     """Over the last axis, leaving out the classes that have no images."""
     return np.nansum(figures, axis=-1) / np.sum(~np.isnan(figures), axis=-1)
 
@@ -80,6 +82,7 @@ class ClassScores(Scores):
         labels: Each image's true class, as a place in `classes`.
         referred: A grader's decision for each image. By default its label makes it.
         positive: The finding, of two classes, or empty. By default their names tell.
+        is_graded: The classes are the grades of retinopathy. By default their names tell.
     """
 
     labels: np.ndarray
@@ -87,10 +90,15 @@ class ClassScores(Scores):
     classes: np.ndarray
     referred: Any = None
     positive: Any = None
+    is_graded: Any = None
 
-    SHARED = ("classes", "positive")
+    SHARED = ("classes", "positive", "is_graded")
+    LABELS = ("labels", "classes")
+    PLOTS = ("roc.png", "confusion.png", "reliability.png")
 
     def __post_init__(self) -> None:
+        if self.is_graded is None:
+            object.__setattr__(self, "is_graded", tuple(self.classes) == CLASSES["dr"])
         if self.referred is None:
             lowest = REFERABLE_GRADE if self.is_graded else 1
             object.__setattr__(self, "referred", self.probabilities.argmax(1) >= lowest)
@@ -105,22 +113,12 @@ class ClassScores(Scores):
         return self.probabilities.argmax(1)
 
     @property
-    def is_graded(self) -> bool:
-        return tuple(self.classes) == CLASSES["dr"]
-
-    @property
     def headline(self) -> tuple[str, ...]:
         if self.is_graded:
             return ("qwk", "referable_auc", "accuracy", "aca")
         if len(self.classes) == 2:
             return ("accuracy", "roc_auc", "sensitivity", "specificity")
         return ("accuracy", "roc_auc", "aca", "macro_f1")
-
-    def same_labels(self, other: Scores) -> bool:
-        return isinstance(other, ClassScores) and all(
-            np.array_equal(getattr(self, name), getattr(other, name))
-            for name in ("labels", "classes")
-        )
 
     def confusion(self, weights: np.ndarray) -> np.ndarray:
         return confusion(weights, self.labels, self.answers, len(self.classes))
@@ -136,16 +134,13 @@ class ClassScores(Scores):
         elif found or label in self.classes:
             positive = self.classes[self.labels] == (label or self.positive)
         elif figure in ("aca", "macro_f1", "roc_auc"):
-            return min(self._patients(self.labels == each) for each in set(self.labels))
+            return min(self.patients(self.labels == each) for each in set(self.labels))
         else:
             return super().support(figure)
         if kind == "precision":
-            return self._patients(self.classes[self.answers] == label)
-        ill, well = self._patients(positive), self._patients(~positive)
+            return self.patients(self.classes[self.answers] == label)
+        ill, well = self.patients(positive), self.patients(~positive)
         return {"specificity": well, "auc": min(ill, well)}.get(kind, ill)
-
-    def _patients(self, chosen: np.ndarray) -> int:
-        return len(set(self.groups[chosen].tolist()))
 
     def figures(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         pieces = np.array_split(weights, min(weights.size // 2**21 + 1, len(weights)))
@@ -168,10 +163,10 @@ class ClassScores(Scores):
         accuracy = right.sum(1) / total[:, 0]
         figures = {
             "accuracy": accuracy,
-            "aca": _mean_of_defined(each["sensitivity"]),
-            "macro_f1": _mean_of_defined(each["f1"]),
+            "aca": mean_of_defined(each["sensitivity"]),
+            "macro_f1": mean_of_defined(each["f1"]),
             "micro_f1": accuracy,  # The same, with one label for each image.
-            "roc_auc": _mean_of_defined(each["roc_auc"]),
+            "roc_auc": mean_of_defined(each["roc_auc"]),
             "ece": calibration_error(weights, p.argmax(1) == self.labels, p.max(1)),
         }
         if len(self.classes) == 2:
@@ -180,11 +175,7 @@ class ClassScores(Scores):
                 figures[name] = found[:, 0] if found.size else np.full(len(weights), np.nan)
         if self.is_graded:
             figures |= self._grade_figures(weights, matrix)
-        return figures | {
-            f"{name}_{label}": values[:, index]
-            for index, label in enumerate(self.classes)
-            for name, values in each.items()
-        }
+        return figures | by_member(each, self.classes)
 
     def _grade_figures(self, weights: np.ndarray, matrix: np.ndarray) -> dict[str, np.ndarray]:
         figures = {"qwk": quadratic_kappa(matrix)}
@@ -205,8 +196,6 @@ class ClassScores(Scores):
         answers = self.answers
         for index, p in enumerate(self.probabilities):
             yield {
-                "dataset": self.datasets[index],
-                "image": self.names[index],
                 "truth": self.classes[self.labels[index]],
                 "label": self.classes[answers[index]],
                 **{f"p_{name}": f"{x:.6f}" for name, x in zip(self.classes, p, strict=True)},
@@ -238,16 +227,61 @@ class ClassScores(Scores):
         ]
         return float(np.mean(errors))
 
+    @classmethod
+    def details(cls, facts: Mapping[str, Any]) -> Details:
+        counts = dict(zip(facts["classes"], map(sum, facts["confusion"]), strict=True))
+        notes = [
+            f"Perfect calibration would show an ece of about {facts['ece_if_calibrated']:.3f}."
+        ]
+        if len(counts) == 2 and (positive := facts.get("positive_class", facts["classes"][1])):
+            notes.append(f"The positive class is {positive}.")
+        elif len(counts) == 2:
+            notes.append(
+                "The names do not say which class is the finding, so sensitivity and specificity "
+                "are given by class alone. Train with --set positive=CLASS, or rename with "
+                "--relabel."
+            )
+        if (threshold := facts.get("referral_threshold")) is not None:
+            notes.append(f"Referral is scored as it is applied, at a threshold of {threshold:g}.")
+        if absent := " or ".join(facts["absent_classes"]):
+            notes.append(f"No image is of class {absent}, so means over classes leave it out.")
+        if "source_only_accuracy" in facts:
+            notes.append(
+                "Guessing each source's commonest class, without looking at the retina, has an "
+                f"accuracy of {facts['source_only_accuracy']:.4f}."
+            )
+        return Details("Class", counts, _EACH, notes)
 
-def score_answer(
-    sample: Sample, target: str, answer: Classes, positive: str | None = None
-) -> ClassScores:
-    """A grade also answers the two questions of yes or no, for data that have only those."""
-    classes, p, refer = answer.names, answer.values, answer.refer
-    if classes == CLASSES["dr"] and (lowest := LOWEST_POSITIVE_GRADE.get(target)):
-        refer = bool(p.argmax() >= lowest) if refer is None else refer
-        classes, p = CLASSES[target], np.array([p[:lowest].sum(), p[lowest:].sum()])
-    fields = (sample.dataset, sample.name, sample.group, classes.index(sample.labels[target]), p)
-    dataset, name, group, label, p = (np.array([field]) for field in fields)
-    referred = None if refer is None else np.array([refer])
-    return ClassScores(dataset, name, group, label, p, np.array(classes), referred, positive)
+    @classmethod
+    def plot(cls, models: Mapping[str, Self], folder: Path) -> None:
+        from fundus_tf.outputs import plots  # Slow to import.
+
+        is_alone = len(models) == 1
+        plots.plot_roc(folder / "roc.png", {k: x._curves(is_alone) for k, x in models.items()})
+        plots.plot_reliability(
+            folder / "reliability.png", {k: x._reliability() for k, x in models.items()}
+        )
+        for scores in models.values() if is_alone else ():
+            counts = scores.confusion(np.ones((1, len(scores.labels))))[0]
+            plots.plot_confusion(folder / "confusion.png", counts, scores.classes.tolist())
+
+    def _curves(self, is_alone: bool) -> dict[str, np.ndarray]:
+        """Each class against the rest. Beside other models, a grader has only its referral."""
+        questions = {f"{label} against the rest": [i] for i, label in enumerate(self.classes)}
+        if len(questions) == 2:
+            place = int(self.classes[0] != self.positive)
+            questions = {f"{self.classes[place]}": [place]}
+        main = {"referable": list(range(REFERABLE_GRADE, 5))} if self.is_graded else {}
+        curves = {}
+        for label, chosen in (main | questions if is_alone else main or questions).items():
+            positive, p = np.isin(self.labels, chosen), self.probabilities[:, chosen].sum(1)
+            if 0 < positive.sum() < len(positive):
+                curves[label] = roc_curve(np.ones((1, len(p))), positive, p)[:, 0]
+        return curves
+
+    def _reliability(self) -> np.ndarray:
+        """For each bin: the mean confidence, the share that is right, and its share of images."""
+        confidence, right = self.probabilities.max(1), self.probabilities.argmax(1) == self.labels
+        bins = confidence_bins(confidence)
+        members = [bins == index for index in np.unique(bins)]
+        return np.array([(confidence[x].mean(), right[x].mean(), x.mean()) for x in members])

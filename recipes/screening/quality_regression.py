@@ -1,4 +1,4 @@
-"""Fits the joint network's quality answer after the fit, and sets its threshold.
+"""Fits the network's quality answer after the fit, and sets its threshold.
 
 A fine-tuned head soon learns by heart the noisy verdicts on a thousand photographs. A ridge
 regression on the textures of the backbone's middle stages ranks new ones better.
@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import StandardScaler, scale
 
-from fundus_tf.training.class_steps import Samples, score_layer
-from fundus_tf.training.partial_labels import QUALITY_SCORES, READABLE, possible_classes
+from fundus_tf.models.multi_head import QUALITY_REGRESSION, score_layer
+from fundus_tf.outputs.base import Samples
+from fundus_tf.recipes.screening.partial_labels import QUALITY_SCORES, READABLE, possible_classes
 
 # Only the head has seen photographs with drawn defects, so it keeps a small weight.
 _HEAD_SHARE = 0.06
@@ -24,7 +25,7 @@ def quality_layer(textures: np.ndarray, samples: Samples) -> keras.layers.Dense:
         scaler.transform(textures), _merit(samples)
     )
     slopes = np.r_[ridge.coef_ / scaler.scale_, _HEAD_SHARE, -_HEAD_SHARE]
-    return score_layer(slopes, -slopes[:count] @ scaler.mean_, "quality_regression")
+    return score_layer(slopes, -slopes[:count] @ scaler.mean_, QUALITY_REGRESSION)
 
 
 def _merit(samples: Samples) -> np.ndarray:

@@ -7,8 +7,8 @@ import keras
 
 from fundus_tf.models.backbones import BACKBONE
 from fundus_tf.models.blocks import all_layers
-from fundus_tf.training.muon import ConvolutionMuon
-from fundus_tf.training.settings import BackboneSettings, ClassSettings, Settings
+from fundus_tf.training.loop.muon import ConvolutionMuon
+from fundus_tf.training.settings import FrameSettings, PretrainedSettings, Settings
 
 
 def optimizer(settings: Settings, model: keras.Model) -> keras.Optimizer:
@@ -16,7 +16,11 @@ def optimizer(settings: Settings, model: keras.Model) -> keras.Optimizer:
     new = _at_rate(settings, settings.learning_rate)
     backbones = [layer for layer in all_layers(model) if layer.name == BACKBONE]
     pretrained = {id(weight) for layer in backbones for weight in layer.trainable_weights}
-    if not pretrained or not isinstance(settings, BackboneSettings) or settings.backbone_rate == 1:
+    if (
+        not pretrained
+        or not isinstance(settings, PretrainedSettings)
+        or settings.backbone_rate == 1
+    ):
         return new
     slow = _at_rate(settings, settings.learning_rate * settings.backbone_rate)
     return keras.optimizers.MultiOptimizer(lambda w: slow if id(w) in pretrained else new)
@@ -33,7 +37,7 @@ def _at_rate(settings: Settings, peak: float) -> keras.Optimizer:
         "sgd": keras.optimizers.SGD,
         "momentum": partial(keras.optimizers.SGD, momentum=0.9),
         "adamw": keras.optimizers.AdamW,
-        "muon": partial(ConvolutionMuon, pointwise=isinstance(settings, ClassSettings)),
+        "muon": partial(ConvolutionMuon, pointwise=isinstance(settings, FrameSettings)),
     }
     made = kinds[settings.optimizer](rate, weight_decay=settings.weight_decay)
     made.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "alpha"])

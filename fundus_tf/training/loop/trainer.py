@@ -8,13 +8,13 @@ import keras
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_csv
 from fundus_tf.progress import notice, progress_bar
-from fundus_tf.training import checkpoint
-from fundus_tf.training.checkpoint import Position
-from fundus_tf.training.cluster import cluster
-from fundus_tf.training.recipe import Task
+from fundus_tf.training.loop import checkpoint
+from fundus_tf.training.loop.checkpoint import Position
+from fundus_tf.training.loop.cluster import cluster
+from fundus_tf.training.loop.stepping import Stepper
 from fundus_tf.training.run_folder import RunFolder
 from fundus_tf.training.settings import Settings
-from fundus_tf.training.stepping import Stepper
+from fundus_tf.training.task import Task
 
 CHECKPOINT_SECONDS = 60
 
@@ -94,6 +94,6 @@ def _write_history(run: RunFolder, position: Position) -> None:
         return
     write_csv(run.history, position.history)
     if keras.backend.backend() == "tensorflow":
-        from fundus_tf.training.tensorboard_log import write_events
+        from fundus_tf.training.loop.tensorboard_log import write_events
 
         write_events(run.tensorboard, position.history)

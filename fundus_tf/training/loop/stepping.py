@@ -8,10 +8,10 @@ import keras
 
 from fundus_tf.datasets.pipeline import batches
 from fundus_tf.errors import FundusError
-from fundus_tf.training.cluster import Cluster
-from fundus_tf.training.optimizers import optimizer
-from fundus_tf.training.recipe import Task
+from fundus_tf.training.loop.cluster import Cluster
+from fundus_tf.training.loop.optimizers import optimizer
 from fundus_tf.training.settings import Settings
+from fundus_tf.training.task import Task
 
 # The layers that hold a network's time and memory. Enhancement, geometry and losses stay exact.
 _BULK = (
