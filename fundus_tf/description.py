@@ -70,7 +70,7 @@ class Description:
         is_alone = len(others) == len(self.outputs) == 1
         own = [self.output if is_alone else self.outputs.get(other.name) for other in others]
         pairs = zip(own, others, strict=True)
-        is_alike = all(x and (x.kind, x.classes) == (y.kind, y.classes) for x, y in pairs)
+        is_alike = all(mine and mine.is_like(theirs) for mine, theirs in pairs)
         return list(filter(None, own)) if is_alike else []
 
     def by_name(self, answered: Any) -> dict[str, Any]:

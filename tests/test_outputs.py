@@ -26,6 +26,7 @@ from fundus_tf.outputs.findings import Findings
 from fundus_tf.outputs.masks import Masks
 from fundus_tf.outputs.number import Number, NumberScores
 from fundus_tf.outputs.point import Point, PointScores
+from fundus_tf.training.recipe import find_recipe
 from fundus_tf.training.teacher import Teacher
 
 RANDOM = np.random.default_rng(0)
@@ -57,6 +58,12 @@ def read(folder, labels=(), relabel=None):
         ({"age": [61, "", 47, "NA"]}, (), "age (number)"),
         ({"ratio": [0.3, '"0,45"']}, (), "ratio (number)"),
         ({"D": [0, 1], "C": ["no", "Yes", ""]}, (), "findings (findings: D, C)"),
+        ({"dr": [0, 1], "amd": [1, 0]}, (), "findings (findings: dr, amd)"),
+        (
+            {"dr": range(5), "amd": [1, 0]},
+            (),
+            "dr (classes: 0, 1, 2, 3, 4); findings (findings: amd)",
+        ),
         ({"label": ["D;C", "d", "none", "C"]}, (), "label (findings: C, D)"),
         ({"sex": "FM", "note": [f"seen on day {n}" for n in range(12)]}, (), "sex (classes: F, M)"),
         ({"stage": [1, 2, 3]}, ["stage:number"], "stage (number)"),
@@ -306,3 +313,17 @@ def test_a_grade_is_not_read_as_the_finding_of_its_name():
     outputs = [Findings("findings", ("dr",)), Classes("dr", tuple("01234"))]
     _, samples = matched(outputs, graded, LabelOptions())
     assert [sample.labels for sample in samples] == [{"dr": "0"}, {"dr": "1"}]
+
+
+def test_a_number_on_another_scale_is_no_counterpart():
+    description = Description({}, 64).of(Number("age", (), 60.0, 10.0))
+    assert description.counterparts([Number("years", (), 60.0, 10.0)]) == [description.output]
+    assert description.counterparts([Number("age", (), 40.0, 10.0)]) == []
+
+
+def test_the_classifier_takes_the_order_of_its_one_column_of_classes(tmp_path):
+    settings = find_recipe("classifier").settings("smoke", {"classes": "b,a"})
+    label, age = settings.outputs([table(tmp_path, label="ab", age=[50, 60])], LabelOptions())
+    assert (label.classes, label.positive, age.classes) == (("b", "a"), "a", ())
+    with pytest.raises(FundusError, match="exactly one column"):
+        settings.outputs([table(tmp_path, label="ab", sex="FM")], LabelOptions())

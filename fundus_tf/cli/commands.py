@@ -203,7 +203,7 @@ def predict(
         (row,) = rows
         if f"p_{row.get('label')}" in row:
             click.echo(f"Label: {row['label']} ({float(row['p_' + row['label']]):.0%})")
-        if "refer" in row:
+        if "refer" in row and "p_referable" in row:
             decision = "yes" if row["refer"] == "1" else "no"
             click.echo(f"Refer: {decision} ({float(row['p_referable']):.0%} for grade 2 and up)")
         for output, shown in description.columns().items():

@@ -86,10 +86,9 @@ def _one_of(names: Sequence[str], samples: Sequence[Sample]) -> str:
 
 
 def _cell(sample: Sample, column: str, meanings: Mapping[str, str]) -> str:
-    key = column_key(column)
-    text = sample.labels.get(column) or next(
-        (cell for name, cell in sample.labels.items() if column_key(name) == key), ""
-    )
+    if (text := sample.labels.get(column)) is None:  # Its table may spell the column otherwise.
+        key = column_key(column)
+        text = next((cell for name, cell in sample.labels.items() if column_key(name) == key), "")
     return meanings.get(folded(text), text)
 
 

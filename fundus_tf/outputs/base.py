@@ -113,6 +113,10 @@ class Output(ABC):
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}{': ' if self.classes else ''}{', '.join(self.classes)})"
 
+    def is_like(self, other: "Output") -> bool:
+        """Whether the two networks' logits mean the same."""
+        return (self.kind, self.classes) == (other.kind, other.classes)
+
     def to_dict(self) -> dict[str, Any]:
         stored = {key: value for key, value in asdict(self).items() if key != "name"}
         return {"task": self.name, "kind": self.kind, **stored}

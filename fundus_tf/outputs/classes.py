@@ -108,7 +108,8 @@ class Classes(base.Output):
     def fits(cls, column: Column) -> int:
         names = set(map(folded, column.cells))
         numbers = [number for name in names if (number := as_number(name)) is not None]
-        is_usual = column.is_label or column.name in CLASSES
+        # A column `dr` of 0 and 1 is a finding.
+        is_usual = column.is_label or (column.name in CLASSES and not names <= {"0", "1"})
         if len(numbers) == len(names):
             is_scale = all(x.is_integer() and abs(x) <= MOST_NUMBERED_CLASSES for x in numbers)
             is_possible = is_scale and len(names) > 1

@@ -112,6 +112,9 @@ class Number(base.Output):
     scores_type = NumberScores
     monitor = "explained_variance"
 
+    def is_like(self, other: base.Output) -> bool:
+        return replace(self, name=other.name) == other
+
     @classmethod
     def fits(cls, column: Column) -> int:
         numbers = [number for cell in column.cells if (number := as_number(cell)) is not None]

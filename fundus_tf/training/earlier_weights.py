@@ -37,11 +37,8 @@ def start_from(
     source = earlier.get_layer(NETWORK)
     source = next((layer for layer in source.layers if layer.name == TRAINED), source)
     # The run of one head holds the network's other heads too.
-    is_one_head = len(description.outputs) == 1 and description.output.name in (
-        x.name for x in outputs
-    )
-    asked = [x for x in outputs if x.name == description.output.name] if is_one_head else outputs
-    same_classes = bool(description.counterparts(asked))
+    heads = [output for output in outputs if [output.name] == list(description.outputs)]
+    same_classes = bool(description.counterparts(heads or outputs))
 
     def body(model: keras.Model) -> list[keras.Layer]:
         return [x for x in model.layers if x.weights and (same_classes or not is_class_layer(x))]

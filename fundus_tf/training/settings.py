@@ -162,6 +162,8 @@ class VesselSettings(Settings):
 class FrameSettings(Settings):
     """Settings of any network that is trained on whole frames. docs/training.md explains each."""
 
+    # In the order of the outputs. Unless given, it is filled in from the labels.
+    classes: tuple[str, ...] | None = None
     # Of two classes, the finding. By default their names tell, or their order in `classes`.
     positive: str | None = None
     frame_size: int = 448
@@ -182,6 +184,13 @@ class FrameSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.classes is not None:
+            distinct = len({name.casefold() for name in self.classes if name}) == len(self.classes)
+            self.require(
+                "classes", distinct and len(self.classes) > 1, "two or more distinct names"
+            )
+            is_one = len(self.classes) == 2 and self.positive in self.classes
+            self.require("positive", self.positive is None or is_one, "one of exactly two classes")
         self.require("frame_size", self.frame_size % 32 == 0, "a multiple of 32")
         self.require("batch_size", self.batch_size > 1, "at least 2")
         for name in ("balance", "balance_sets", "sensitivity"):
@@ -201,19 +210,10 @@ class ClassSettings(FrameSettings):
     """Settings of a network that tells one set of classes apart."""
 
     target: str = "dr"
-    # In the order of the outputs. Unless given, it is filled in from the labels.
-    classes: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("target", self.target in CLASSES, f"one of {', '.join(CLASSES)}")
-        if self.classes is not None:
-            distinct = len({name.casefold() for name in self.classes if name}) == len(self.classes)
-            self.require(
-                "classes", distinct and len(self.classes) > 1, "two or more distinct names"
-            )
-            is_one = len(self.classes) == 2 and self.positive in self.classes
-            self.require("positive", self.positive is None or is_one, "one of exactly two classes")
 
     def outputs(self, data: Sequence[Path], options: LabelOptions) -> "list[Output]":
         from fundus_tf.outputs.classes import Classes
@@ -262,7 +262,14 @@ class AnyLabelSettings(PretrainedSettings):
         from fundus_tf.outputs.discovery import find_outputs
 
         samples = read_all_labels(data, options)
-        if found := find_outputs(samples, options, lambda kind: kind.is_dense == self.is_dense):
+        found = find_outputs(samples, options, lambda kind: kind.is_dense == self.is_dense)
+        if self.classes:
+            only = [output for output in found if output.stand_ins]
+            self.require("classes", len(only) == 1, "for exactly one column of classes")
+            second = self.classes[1] if len(self.classes) == 2 else None
+            given: dict[str, Any] = {"classes": self.classes, "positive": second}
+            return [replace(output, **given) if output in only else output for output in found]
+        if found:
             return found
         raise FundusError(
             "The data have no labels that this recipe learns. `segmenter` takes masks and points, "
