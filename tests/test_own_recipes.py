@@ -20,10 +20,10 @@ def draw_patient(number):
     age, (exudates, bleeds, smokes) = random.integers(30, 80), random.random(3) < 0.5
     pixels = (pixels * (1.3 - age / 100)).astype("uint8")
     for has, colour in ((exudates, (250, 230, 0)), (bleeds, (60, 5, 5))):
-        for x, y in random.integers(45, 120, (8 * has, 2)).tolist():
-            cv2.circle(pixels, (x, y), 5, colour, -1)
+        for x, y in random.integers(45, 120, (10 * has, 2)).tolist():
+            cv2.circle(pixels, (x, y), 6, colour, -1)
     if smokes:
-        cv2.circle(pixels, (88, 80), 13, (230, 170, 170), -1)
+        cv2.circle(pixels, (88, 80), 17, (220, 150, 190), -1)
     cells = ["smoker" if smokes else "non-smoker", int(exudates), int(bleeds), age]
     return pixels * inside[..., None], cells
 
@@ -45,13 +45,13 @@ def draw_anatomy(number):
 @pytest.fixture(scope="module")
 def classifier(tmp_path_factory):
     data, lines = tmp_path_factory.mktemp("clinic"), ["image,label,exudates,bleeds,Age (years)"]
-    for number in range(80):
+    for number in range(100):
         pixels, cells = draw_patient(number)
         if number % 7 < 4:
             cells[number % 7] = ""
         lines.append(",".join(map(str, [save(data / f"{number}.png", pixels).name, *cells])))
     (data / "labels.csv").write_text("\n".join(lines))
-    changes = {"steps": 300, "colour": 0, "enhancement": "none"}
+    changes = {"steps": 400, "colour": 0, "enhancement": "none"}
     out = tmp_path_factory.mktemp("runs") / "classifier"
     return fundus_tf.train("classifier", data, preset="smoke", settings=changes, out=out), data
 
