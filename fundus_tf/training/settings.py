@@ -204,6 +204,11 @@ class FrameSettings(Settings):
     def earlier_weights(self) -> tuple[str, ...]:
         return (self.init,) if self.init else ()
 
+    @property
+    def given_positive(self) -> str | None:
+        classes = self.classes or ()
+        return self.positive or (classes[1] if len(classes) == 2 else None)
+
 
 @dataclass(frozen=True)
 class ClassSettings(FrameSettings):
@@ -222,8 +227,7 @@ class ClassSettings(FrameSettings):
 
     def settled(self, outputs: "Sequence[Any]", begun: Mapping[str, Any]) -> Self:
         if self.classes:
-            second = self.classes[1] if len(self.classes) == 2 else None
-            return replace(self, positive=self.positive or second)
+            return replace(self, positive=self.given_positive)
         (output,), before = outputs, tuple(begun.get("classes") or ())
         # A run may have begun under a version that ordered them otherwise.
         classes = before if set(before) == set(output.classes) else output.classes
@@ -266,8 +270,7 @@ class AnyLabelSettings(PretrainedSettings):
         if self.classes:
             only = [output for output in found if output.stand_ins]
             self.require("classes", len(only) == 1, "for exactly one column of classes")
-            second = self.classes[1] if len(self.classes) == 2 else None
-            given: dict[str, Any] = {"classes": self.classes, "positive": second}
+            given: dict[str, Any] = {"classes": self.classes, "positive": self.given_positive}
             return [replace(output, **given) if output in only else output for output in found]
         if found:
             return found

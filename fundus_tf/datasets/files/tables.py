@@ -72,11 +72,6 @@ class Row:
     def first_of(self, columns: Sequence[str]) -> str:
         return next((self[column] for column in columns if column in self), "")
 
-    def number_in(self, column: str) -> float:
-        if (number := as_number(self[column])) is None:
-            raise self.error(f"{column} must be a number, not {self[column]!r}")
-        return number
-
     def whole_number(self, column: str, allowed: range) -> int:
         if self[column] not in map(str, allowed):
             expected = f"a whole number from {allowed[0]} to {allowed[-1]}"
