@@ -12,8 +12,10 @@ from fundus_tf.datasets.files.columns import is_empty
 from fundus_tf.datasets.files.listing import Listing, is_table
 from fundus_tf.datasets.own_labels import with_labels
 from fundus_tf.datasets.own_sets import OWN_LAYOUT
+from fundus_tf.datasets.published.disc_sets import DISC_LAYOUTS
 from fundus_tf.datasets.published.disease_sets import DISEASE_LAYOUTS
 from fundus_tf.datasets.published.grade_sets import EYEPACS_WITH_EYEQ, GRADE_LAYOUTS, with_quality
+from fundus_tf.datasets.published.idrid import IDRID
 from fundus_tf.datasets.published.vessel_sets import VESSEL_LAYOUTS
 from fundus_tf.datasets.sample import OWN, Sample, unused_pictures
 from fundus_tf.datasets.targets import AS_THEY_ARE, VESSELS, LabelOptions
@@ -21,7 +23,7 @@ from fundus_tf.errors import FundusError
 from fundus_tf.images.finding import walk
 from fundus_tf.progress import muted, notice
 
-_PUBLISHED = (*VESSEL_LAYOUTS, *GRADE_LAYOUTS, *DISEASE_LAYOUTS)
+_PUBLISHED = (*VESSEL_LAYOUTS, IDRID, *GRADE_LAYOUTS, *DISEASE_LAYOUTS, *DISC_LAYOUTS)
 LAYOUTS = {layout.name: layout for layout in (*_PUBLISHED, EYEPACS_WITH_EYEQ, OWN_LAYOUT)}
 
 
@@ -186,6 +188,8 @@ def _with_labels(
             replace(s, labels={k: text for k, text in s.labels.items() if k not in unasked})
             for s in samples
         ]
+    if VESSELS not in wanted and layout is not OWN_LAYOUT:
+        samples = [replace(sample, class_masks={}) for sample in samples]
     return [sample for sample in samples if any(map(sample.has_label, wanted))]
 
 

@@ -25,10 +25,15 @@ CONFLICT = "\0"
 
 @dataclass(frozen=True)
 class MaskFile:
-    """One class's pixels in a file: those of these `images.masks.mask_values`, or all marked."""
+    """One class's pixels in a file: those of these `images.masks.mask_values`, or all marked.
+
+    Attributes:
+        unknown: The values of pixels that may or may not belong to it. They are not scored.
+    """
 
     path: Path
     values: tuple[str, ...] | None = None
+    unknown: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

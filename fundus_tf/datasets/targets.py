@@ -9,6 +9,7 @@ from fundus_tf.datasets.files.tables import cell_text
 
 # As a label, it stands for a photograph's masks, of whatever they are.
 VESSELS = "vessels"
+ARTERY, VEIN, DISC, CUP, FOVEA = "artery", "vein", "disc", "cup", "fovea"
 # A list such as `dr;glaucoma`, or `none`. A `?` after one says that it is not known.
 FINDINGS = "findings"
 # The label that the name of a photograph's folder gives.

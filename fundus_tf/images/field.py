@@ -45,6 +45,11 @@ class FieldOfView:
         cropped = Image.fromarray(mask).convert("L").crop((left, top, right, bottom))
         return np.asarray(cropped.resize((size, size), Image.Resampling.BICUBIC), "float32") / 255
 
+    def in_frame(self, point: np.ndarray) -> np.ndarray:
+        """From x and y in the photograph's pixels, to shares of the frame's side."""
+        top, left, bottom, right = self.box
+        return (point + 0.5 - (left, top)) / (right - left, bottom - top)
+
     def unframe(self, framed: np.ndarray) -> np.ndarray:
         """Maps a frame-sized map back to the photograph's own pixels, with 0 around it."""
         top, left, bottom, right = self.box

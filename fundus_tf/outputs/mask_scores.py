@@ -11,12 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from fundus_tf.datasets.targets import CUP, DISC
 from fundus_tf.outputs.class_scores import mean_of_defined
 from fundus_tf.outputs.mask_answers import EVIDENCE_AT_HALF, evidence
 from fundus_tf.outputs.mask_labels import VESSEL, Truth
 from fundus_tf.outputs.scores import Details, Scores, by_member
 
 _EACH = ("f1", "pr_auc", "roc_auc", "sensitivity", "precision", "cldice")
+# The mean of the images' own F1, as discs and cups are scored.
+_BY_IMAGE = "image_f1"
 # Bins are even in the logit, so that they stay fine near 0, where most pixels are.
 _BINS = 2048
 _LOWER_EDGES = 1 / (1 + np.exp(-np.linspace(-EVIDENCE_AT_HALF, EVIDENCE_AT_HALF, _BINS + 1)[:-1]))
@@ -44,6 +47,16 @@ def counts(mask: np.ndarray, truth: Truth | None) -> np.ndarray:
         *(found_centre, found_centre & true, true_centre, true_centre & found),
     )
     return np.array([np.count_nonzero(region) for region in regions])
+
+
+def heights(mask: np.ndarray, truth: Truth | None) -> tuple[int, int]:
+    """In how many rows the found mask lies, and the true one."""
+    return (mask.any(axis=1).sum(), truth.mask.any(axis=1).sum()) if truth else (0, 0)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _mean_over_images(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return weights @ np.nan_to_num(values) / (weights @ ~np.isnan(values))
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -89,11 +102,12 @@ def best_threshold(summed_histogram: np.ndarray) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class MaskScores(Scores):
-    """The second axis of `counts` and `histograms` is the mask. An unknown one has no pixels."""
+    """The second axis of each array is the mask. An unknown one has no pixels."""
 
     counts: np.ndarray
     histograms: np.ndarray
     masks: Any = (VESSEL,)
+    heights: Any = None
 
     SHARED = ("masks",)
     PLOTS = ("roc.png", "precision_recall.png")
@@ -102,6 +116,8 @@ class MaskScores(Scores):
         if self.counts.ndim == 2:  # Format 1 had only the one mask.
             object.__setattr__(self, "counts", self.counts[:, None])
             object.__setattr__(self, "histograms", self.histograms[:, None])
+        if self.heights is None:
+            object.__setattr__(self, "heights", np.zeros((*self.counts.shape[:2], 2)))
 
     @property
     def headline(self) -> tuple[str, ...]:
@@ -116,7 +132,21 @@ class MaskScores(Scores):
         pieces = np.array_split(weights, min(len(weights) * masks // 16 + 1, len(weights)))
         curved = [areas((piece @ flat).reshape(-1, masks, 2, _BINS)) for piece in pieces]
         joined = {name: np.concatenate([piece[name] for piece in curved]) for name in curved[0]}
-        return self._named(rates(np.tensordot(weights, self.counts, 1)) | joined)
+        pooled = self._named(rates(np.tensordot(weights, self.counts, 1)) | joined)
+        if masks > 1:
+            by_image = _mean_over_images(weights, rates(self.counts)["f1"])
+            pooled |= by_member({_BY_IMAGE: by_image}, self.masks)
+        return pooled | {k: _mean_over_images(weights, x) for k, x in self._ratio_errors().items()}
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def _ratio_errors(self) -> dict[str, np.ndarray]:
+        """Of each image's vertical cup-to-disc ratio. Where no disc is found, it counts as 0."""
+        names = list(self.masks)
+        if not {DISC, CUP} <= set(names):
+            return {}
+        disc, cup = (self.heights[:, names.index(name)] for name in (DISC, CUP))
+        errors = np.abs(cup[:, 0] / np.maximum(disc[:, 0], 1) - cup[:, 1] / disc[:, 1])
+        return {"cup_to_disc_error": np.where((cup[:, 1] > 0) & (disc[:, 1] > 0), errors, np.nan)}
 
     def _named(self, each: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         named = by_member({name: each[name] for name in _EACH}, self.masks)
@@ -134,7 +164,7 @@ class MaskScores(Scores):
         )
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        each = self._named(rates(self.counts) | areas(self.histograms))
+        each = self._named(rates(self.counts) | areas(self.histograms)) | self._ratio_errors()
         for index in range(len(self.names)):
             yield {name: round(values[index], 6) for name, values in each.items()}
 
@@ -150,7 +180,7 @@ class MaskScores(Scores):
             if name != VESSEL or len(facts["masks"]) > 1
         }
         scope = f", inside the field of view, against observer {facts['observer']}"
-        return Details("Mask", masks, _EACH, scope=scope)
+        return Details("Mask", masks, (*_EACH, _BY_IMAGE) if len(masks) > 1 else _EACH, scope=scope)
 
     @classmethod
     def plot(cls, models: Mapping[str, Self], folder: Path) -> None:

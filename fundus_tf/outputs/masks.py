@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from fundus_tf.datasets.files.names import folded
-from fundus_tf.datasets.sample import MaskFile, Sample
+from fundus_tf.datasets.sample import OWN, MaskFile, Sample
 from fundus_tf.datasets.targets import VESSELS, LabelOptions
 from fundus_tf.errors import FundusError, UnusableFile
 from fundus_tf.images.field import FieldOfView, Frame
@@ -33,7 +33,7 @@ from fundus_tf.outputs.mask_labels import (
 from fundus_tf.outputs.mask_scores import MaskScores
 
 
-def _singular(name: str) -> str:
+def singular(name: str) -> str:
     return folded(name).removesuffix("s")
 
 
@@ -87,6 +87,8 @@ class Masks(base.Output):
         names = {folded(name): name for sample in samples for name in sample.class_masks}
         values = classes_by_value(samples, options.relabel)
         ignored = values.pop(BACKGROUND, ())
+        if values and any(sample.dataset != OWN for sample in samples if sample.masks):
+            names = {}  # A vessel set may have arteries and veins too.
         if names and values:
             raise FundusError("Give all photographs one mask file, or all a file for each class.")
         if not (masks := tuple(values or sorted(names.values()))):
@@ -99,6 +101,7 @@ class Masks(base.Output):
         return VESSELS
 
     def matched(self, samples: Samples, options: LabelOptions) -> tuple[Self, list[Sample]]:
+        samples = self._with_one_form(samples)
         takes_any = self.units == 1 and not (self.values or options.relabel)
         has_one_file = any(sample.masks for sample in samples)
         output = self._reading(samples, options.relabel) if has_one_file and not takes_any else self
@@ -109,6 +112,13 @@ class Masks(base.Output):
                     f"{', '.join(self.names)}. The recipe `segmenter` learns any masks"
                 )
         return output, list(samples)
+
+    def _with_one_form(self, samples: Samples) -> list[Sample]:
+        """Of a published set with vessels and their kinds, the labels that these masks are."""
+        with_vessels = {sample.dataset for sample in samples if sample.masks} - {OWN}
+        offered = {name for s in samples if s.dataset in with_vessels for name in s.class_masks}
+        unused: Any = {"masks" if offered & set(map(singular, self.names)) else "class_masks": {}}
+        return [replace(s, **unused) if s.dataset in with_vessels else s for s in samples]
 
     def _reading(self, samples: Samples, relabel: Mapping[str, str]) -> Self:
         """With the values that its masks have in these files: as relabelled, or as in training."""
@@ -122,13 +132,13 @@ class Masks(base.Output):
         ignored = found.pop(BACKGROUND, ())
         if self.units == len(found) == 1 and (relabel or ANY_VALUE in found.values()):
             return replace(self, values=tuple(found.values()), ignored=ignored)
-        values = {_singular(name): own for name, own in found.items()}
-        if not values.keys() <= set(map(_singular, self.names)):
+        values = {singular(name): own for name, own in found.items()}
+        if not values.keys() <= set(map(singular, self.names)):
             raise FundusError(
                 f"The masks hold {', '.join(found)}. Say which values are {', '.join(self.names)} "
                 f"and {BACKGROUND}, as in --relabel 1={self.names[0]}."
             )
-        own = tuple(values.get(_singular(name), ()) for name in self.names)
+        own = tuple(values.get(singular(name), ()) for name in self.names)
         return replace(self, values=own, ignored=ignored)
 
     def _files(self, sample: Sample, observer: int = 1) -> list[MaskFile | None]:
@@ -137,8 +147,8 @@ class Masks(base.Output):
                 MaskFile(path, None if values == ANY_VALUE else values) if values else None
                 for values in self.values or [ANY_VALUE]
             ]
-        files = {_singular(name): file for name, file in sample.class_masks.items()}
-        return [files.get(_singular(name)) for name in self.names]
+        files = {singular(name): file for name, file in sample.class_masks.items()}
+        return [files.get(singular(name)) for name in self.names]
 
     def truths(self, sample: Sample, field: FieldOfView, observer: int = 1) -> list[Truth | None]:
         """The data set's own field-of-view mask counts where it has one, and `field` otherwise."""
@@ -152,6 +162,9 @@ class Masks(base.Output):
                     f"{file.path} marks over half of the field of view. Vessels must be light on "
                     "a dark ground."
                 )
+            if file.unknown:
+                unknown = sample.read_mask(MaskFile(file.path, file.unknown), field.shape)
+                return Truth(mask, inside & ~unknown)
             return Truth(mask, inside)
 
         return [truth(file) if file else None for file in self._files(sample, observer)]
@@ -190,8 +203,10 @@ class Masks(base.Output):
         return layers.InsideField()([keras.ops.sigmoid(logits), frames])
 
     def summary(self, raw: np.ndarray, sample: Sample, frame: Frame) -> np.ndarray:
-        maps = (unframed_probability(framed, frame.field) for framed in np.moveaxis(raw, -1, 0))
-        return np.array([*map(mask_scores.histogram, maps, self.truths(sample, frame.field))])
+        truths = self.truths(sample, frame.field)
+        pairs = zip(np.moveaxis(raw, -1, 0), truths, strict=True)
+        maps = (unframed_probability(x, frame.field) if truth else x for x, truth in pairs)
+        return np.array([*map(mask_scores.histogram, maps, truths)])
 
     def validation_figures(self, summaries: np.ndarray, samples: Samples) -> dict[str, float]:
         seen = [each for each in summaries.sum(axis=0) if each[1].any()]
@@ -238,6 +253,7 @@ class Masks(base.Output):
             counts=[*map(mask_scores.counts, masks, truths)],
             histograms=[*map(mask_scores.histogram, maps, truths)],
             masks=np.array(self.names),
+            heights=[*map(mask_scores.heights, masks, truths)],
         )
 
     def protocol(self) -> dict[str, Any]:

@@ -26,6 +26,13 @@ _SPOT = 0.03
 _FAINTEST = 0.25
 
 
+def spot(point: np.ndarray, size: int) -> np.ndarray:
+    """The map that stands for a point, whose x and y are shares of the side."""
+    offsets = (np.arange(size) + 0.5) / size - point[:, None]
+    across, down = np.exp(-0.5 * (offsets / _SPOT) ** 2)
+    return np.outer(down, across)
+
+
 def _point_of(column: Column) -> str | None:
     named = re.fullmatch(r"(.+?)[\W_]+[xy]\W*", column.name, re.IGNORECASE)
     present = set(map(column_key, column.others))
@@ -191,15 +198,11 @@ class Point(base.Output):
                 "Leave the cells of a point that is not in view empty."
             )
 
-    def _in_frame(self, sample: Sample, field: FieldOfView) -> np.ndarray:
-        top, left, bottom, right = field.box
-        return (self._label(sample) + 0.5 - (left, top)) / (right - left, bottom - top)
+    def in_frame(self, sample: Sample, field: FieldOfView) -> np.ndarray:
+        return field.in_frame(self._label(sample))
 
     def encode(self, sample: Sample, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
-        centres = (np.arange(len(frame.pixels)) + 0.5) / len(frame.pixels)
-        offsets = centres - self._in_frame(sample, frame.field)[:, None]
-        across, down = np.exp(-0.5 * (offsets / _SPOT) ** 2)
-        return np.outer(down, across)[..., None], np.ones(1)
+        return spot(self.in_frame(sample, frame.field), len(frame.pixels))[..., None], np.ones(1)
 
     def loss(self, logits: Tensor, target: Tensor, known: Tensor, fitting: Fitting) -> Tensor:
         from fundus_tf import layers
@@ -214,7 +217,7 @@ class Point(base.Output):
         return layers.SpotCentre()(layers.InsideField()([keras.ops.sigmoid(logits), frames]))
 
     def summary(self, raw: np.ndarray, sample: Sample, frame: Frame) -> np.ndarray:
-        return np.array([math.dist(raw[:2], self._in_frame(sample, frame.field)), raw[2]])
+        return np.array([math.dist(raw[:2], self.in_frame(sample, frame.field)), raw[2]])
 
     def validation_figures(self, summaries: np.ndarray, samples: Samples) -> dict[str, float]:
         distances = summaries[:, 0]

@@ -24,7 +24,7 @@ _MESSIDOR_CORRECTIONS = {
 }
 
 
-def _graded(row: Row, column: str) -> dict[str, str]:
+def graded(row: Row, column: str) -> dict[str, str]:
     grade = row.whole_number(column, range(5))
     return {"dr": str(grade), **binary_labels(grade)}
 
@@ -38,25 +38,13 @@ def split_of_table(row: Row, listing: Listing, **patterns: str) -> str:
     raise row.error("the table's name does not say which split it holds. Restore its own name")
 
 
-def _read_idrid(listing: Listing) -> Iterator[Sample]:
-    for row in listing.rows("Image name", "Retinopathy grade"):
-        stem = name_stem(row["Image name"])
-        if stem.casefold().startswith("idrid"):
-            split = split_of_table(row, listing, train="train", test="test")
-            # The two splits use the same file names.
-            name = f"{split}/IDRiD{stem[5:]}"
-            if image := listing.picture(row, stem, folder=split):
-                labels = _graded(row, "Retinopathy grade")
-                yield Sample("IDRiD", name, image, name, split, labels=labels)
-
-
 def _read_deepdrid(listing: Listing) -> Iterator[Sample]:
     eyes = ("left_eye_DR_Level", "right_eye_DR_Level")
     for row in listing.rows("patient_id", "image_id", "Overall quality", *eyes):
         name = name_stem(row["image_id"]).casefold()
         own, other = eyes if "_l" in name else eyes[::-1]
         # A few rows hold the grade in the other eye's column.
-        labels = _graded(row, own if row[own] or not row[other] else other)
+        labels = graded(row, own if row[own] or not row[other] else other)
         labels["quality"] = ("poor", "good")[row.whole_number("Overall quality", range(2))]
         split = split_of_table(row, listing, train="train", test="val")
         if image := listing.picture(row, name):
@@ -92,7 +80,7 @@ def _read_eyepacs(listing: Listing) -> Iterator[Sample]:
         name, patient = _eye_of_patient(row)
         split = "test" if "Usage" in row or "test" in row.table.name.lower() else "train"
         if image := listing.picture(row, name, prefer=_is_no_preview):
-            yield Sample("EyePACS", name, image, patient, split, labels=_graded(row, "level"))
+            yield Sample("EyePACS", name, image, patient, split, labels=graded(row, "level"))
 
 
 def _read_eyeq(listing: Listing) -> Iterator[Sample]:
@@ -106,10 +94,10 @@ def _read_eyeq(listing: Listing) -> Iterator[Sample]:
             yield Sample("EyeQ", name, image, patient, split, labels={"quality": quality})
 
 
-def with_quality(graded: Sequence[Sample], judged: Sequence[Sample]) -> list[Sample]:
+def with_quality(with_grades: Sequence[Sample], judged: Sequence[Sample]) -> list[Sample]:
     """EyeQ judges some of EyePACS's photographs, so together they are one set."""
     joined: dict[str, Sample] = {}
-    for sample in (*graded, *judged):
+    for sample in (*with_grades, *judged):
         first = joined.get(sample.name, sample)
         labels = first.labels | sample.labels
         joined[sample.name] = replace(first, dataset=EYEPACS_WITH_EYEQ.name, labels=labels)
@@ -120,7 +108,7 @@ def _read_aptos(listing: Listing) -> Iterator[Sample]:
     for row in _published_rows(listing, "[0-9a-f]{12}", "id_code", "diagnosis"):
         name = name_stem(row["id_code"]).casefold()
         if image := listing.picture(row, name):
-            labels = _graded(row, "diagnosis")
+            labels = graded(row, "diagnosis")
             yield Sample("APTOS", name, image, name, split_by_name(name), labels=labels)
 
 
@@ -138,16 +126,6 @@ def _read_messidor(listing: Listing) -> Iterator[Sample]:
 
 
 GRADE_LAYOUTS = (
-    Layout(
-        "IDRiD",
-        _read_idrid,
-        "https://idrid.grand-challenge.org (part B, Disease Grading)",
-        "  1. Original Images/a. Training Set/IDRiD_001.jpg ...\n"
-        "  1. Original Images/b. Testing Set/IDRiD_001.jpg ...\n"
-        "  2. Groundtruths/a. IDRiD_Disease Grading_Training Labels.csv, b. ..._Testing Labels.csv",
-        "Porwal et al., Medical Image Analysis, 2020",
-        "CC BY 4.0",
-    ),
     Layout(
         "DeepDRiD",
         _read_deepdrid,
@@ -191,7 +169,7 @@ GRADE_LAYOUTS = (
         "its download agreement",
     ),
 )
-_EYEPACS, _EYEQ = GRADE_LAYOUTS[2:4]
+_EYEPACS, _EYEQ = GRADE_LAYOUTS[1:3]
 EYEPACS_WITH_EYEQ = replace(
     _EYEQ,
     name="EyePACS+EyeQ",
