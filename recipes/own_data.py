@@ -59,7 +59,7 @@ def segmenter(s: SegmenterSettings) -> "Task":
     return Task(
         s,
         lambda outputs: dense_network(
-            backbone(s.backbone, s.frozen_stages, s.batch_statistics, all_stages=True),
+            backbone(s.backbone, s.frozen_stages, s.batch_statistics, returned=slice(None)),
             s.frame_size,
             {output.key: output.units for output in outputs},
             s.width,

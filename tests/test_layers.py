@@ -67,6 +67,11 @@ CASES = {
     "RoughNeuron": ({"ratio": 2, "ordered": False}, [noise(2, 4), noise(2, 4)]),
     "Segmenter": ({"network": pointwise_network(), "patch_size": 8, "stride": 3}, [GREY / 255]),
     "SqueezeExcitation": ({"ratio": 2, "window": 4}, [MAPS, MAPS]),
+    "Standardised": ({}, [IMAGE]),
+    "HighestPeak": ({"reach": 0.3}, [GREY]),
+    "WindowRound": ({"diameters": 2.0, "smallest": 0.2}, [GREY / 255, noise(2, 3)]),
+    "CutWindow": ({"size": 6}, [IMAGE, noise(2, 3) + 0.1]),
+    "PasteWindow": ({"size": 20}, [MAPS, noise(2, 3) + 0.1]),
     "BinaryLoss": ({"dice": 0.5}, [noise(2, 8, 8, 2), noise(2, 8, 8, 2), noise(2, 2)]),
 }
 

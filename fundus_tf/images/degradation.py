@@ -17,8 +17,12 @@ def degrade(
     """A changed copy of a large `frame` and of its framed label, both of side `size`."""
     layers = np.dstack([frame.astype("float32") / 255, vessels])
     image, vessels = np.split(_rescale(layers, size, random), [3], axis=-1)
-    inside = image.max(axis=-1, keepdims=True) > 0
-    vessels = vessels[..., 0]
+    return worsened(image, vessels[..., 0], random), vessels[..., 0]
+
+
+def worsened(image: np.ndarray, vessels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """From a square of floats from 0 to 1, to `uint8`. Nothing moves, and the vessels stay."""
+    inside = (image[..., :1] + image[..., 1:2] + image[..., 2:]) > 0
     if random.random() < 0.4:
         image = _add_choroid(image, random)
     if random.random() < 0.6:
@@ -28,7 +32,7 @@ def degrade(
         image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.3, 1.0))
     elif random.random() < 0.5:
         image += (image - cv2.GaussianBlur(image, (0, 0), 1.5)) * random.uniform(0.3, 1.5)
-    return _recorded(image, inside, random), vessels
+    return _recorded(image, inside, random)
 
 
 def through_another_camera(frame: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -125,7 +129,7 @@ def _relight(image: np.ndarray, inside: np.ndarray, random: np.random.Generator)
     image = image * np.exp(smooth_noise(len(image), 4, random) * random.uniform(0, 0.2))
     image = image.clip(0, None) ** float(np.exp(random.uniform(-0.4, 0.4)))
     depth = cv2.distanceTransform(inside.astype("uint8"), cv2.DIST_L2, 5)[..., None]
-    rim = np.exp((1 - depth) / random.uniform(0.5, 3)).clip(0, 1)
+    rim = np.exp((1 - depth.clip(0, 1000)) / random.uniform(0.5, 3)).clip(0, 1)
     image = image * (1 + rim * (smooth_noise(len(image), 6, random) * 0.4).clip(-0.9, 1))
     mean = image[inside[..., 0]].mean(axis=0)
     haze = random.uniform(0, 0.5) * random.integers(2)

@@ -11,6 +11,7 @@ from fundus_tf.layers.enhancement import (
     GreenChannel,
     LocalContrast,
     MinMaxStretch,
+    Standardised,
 )
 from fundus_tf.layers.folded import FoldedConvolution
 from fundus_tf.layers.fusion import GraphReasoning, SharedDilations
@@ -28,6 +29,7 @@ from fundus_tf.layers.regions import (
 from fundus_tf.layers.segmentation import InsideField, Segmenter, SpotCentre
 from fundus_tf.layers.unpooling import MaxUnpooling
 from fundus_tf.layers.views import MeanOverMirrors, MirrorImages, RandomColour, RandomView
+from fundus_tf.layers.windows import CutWindow, HighestPeak, PasteWindow, WindowRound
 
 __all__ = [
     "BinaryLoss",
@@ -38,12 +40,14 @@ __all__ = [
     "Clahe",
     "ClassLoss",
     "Crops",
+    "CutWindow",
     "Described",
     "FoldedConvolution",
     "GammaCorrection",
     "GaussianDifference",
     "GraphReasoning",
     "GreenChannel",
+    "HighestPeak",
     "HintLoss",
     "InsideField",
     "LocalContrast",
@@ -52,6 +56,7 @@ __all__ = [
     "MinMaxStretch",
     "MirrorImages",
     "NumberLoss",
+    "PasteWindow",
     "RandomBoxes",
     "RandomColour",
     "RandomIntensity",
@@ -65,8 +70,10 @@ __all__ = [
     "SharedDilations",
     "SpotCentre",
     "SqueezeExcitation",
+    "Standardised",
     "SupportVectors",
     "TopChannels",
     "TopPooling",
     "UnitRange",
+    "WindowRound",
 ]

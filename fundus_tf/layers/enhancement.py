@@ -147,6 +147,25 @@ class LocalContrast(Configured):
 
 
 @serializable
+class Standardised(Configured):
+    """Gives each colour of each image the mean and spread of an ordinary 0-255 picture.
+
+    Only the field of view counts, and the surround stays black.
+    """
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return shape
+
+    def call(self, images: Tensor) -> Tensor:
+        inside = inside_field(images)
+        area = ops.sum(inside, axis=(1, 2), keepdims=True) + 1.0
+        centred = (images - ops.sum(images, axis=(1, 2), keepdims=True) / area) * inside
+        spread = ops.sqrt(ops.sum(ops.square(centred), axis=(1, 2), keepdims=True) / area)
+        # The constant keeps the noise of a nearly empty channel from being blown up.
+        return centred * (56.0 / (spread + 4.0)) + 120.0 * inside
+
+
+@serializable
 class GaussianDifference(Configured):
     """`clip(4 * (image - blurred) + 128)`, which evens out lighting and brings out lesions.
 

@@ -64,7 +64,7 @@ class BinaryLoss(Loss):
     """Adds the loss of `[logits, targets]` or `[logits, targets, known]`, for findings and maps.
 
     Logits and targets are (batch, units) or (batch, height, width, units). `known` is (batch,
-    units), and 0 where a target does not count.
+    units) or of their shape, and 0 where a target does not count.
 
     Args:
         weight: Multiplies the loss.
@@ -79,9 +79,9 @@ class BinaryLoss(Loss):
     def call(self, inputs: list[Tensor]) -> Tensor:
         logits, targets, *given = inputs
         axes = tuple(range(len(logits.shape) - 1))
-        known = (
-            ops.reshape(given[0], (-1, *[1] * (len(axes) - 1), logits.shape[-1])) if given else 1.0
-        )
+        known: Any = given[0] if given else 1.0
+        if given and len(known.shape) < len(logits.shape):
+            known = ops.reshape(known, (-1, *[1] * (len(axes) - 1), logits.shape[-1]))
         loss = ops.mean(known * ops.binary_crossentropy(targets, logits, from_logits=True))
         if self.dice:
             found, targets = known * ops.sigmoid(logits), known * targets

@@ -29,7 +29,10 @@ def family_of(name: str) -> str:
 
 
 def backbone(
-    name: str, frozen_stages: int = 0, batch_statistics: bool = False, all_stages: bool = False
+    name: str,
+    frozen_stages: int = 0,
+    batch_statistics: bool = False,
+    returned: slice = slice(-3, None),
 ) -> keras.Model:
     """Returns the maps at 1/8, 1/16 and 1/32 of the image's size, as a list.
 
@@ -38,7 +41,7 @@ def backbone(
             `.safetensors` file of timm's `resnest50d`, or `tiny` for a small random network.
         frozen_stages: The layers down to 1 / 2**frozen_stages of the size are not trained.
         batch_statistics: Normalise by each batch, not by the statistics of pretraining.
-        all_stages: Return the finer maps too, as far as the network has them.
+        returned: Other stages to return, of all that the network has.
     """
     stages, scaling = _stages(name)
     if not batch_statistics:
@@ -48,7 +51,7 @@ def backbone(
     for layer in keras.Model(stages.input, frozen[-1]).layers if frozen else ():
         layer.trainable = False
     image = keras.Input((None, None, 3))
-    kept = keras.Model(stages.input, stages.outputs[0 if all_stages else -3 :], name="stages")
+    kept = keras.Model(stages.input, stages.outputs[returned], name="stages")
     return keras.Model(image, kept(keras.layers.Rescaling(*scaling)(image)), name=BACKBONE)
 
 
