@@ -1,7 +1,9 @@
 """Starts Keras and its backend quickly, and without their start-up messages."""
 
+import ctypes
 import gc
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +12,9 @@ from functools import cache
 # Keras or TensorFlow imports each of these if it is installed, for features that no command uses.
 _KERAS_EXTRAS = ("sklearn", "pandas", "matplotlib", "IPython", "tensorboard")
 _hidden: list[str] = []
+# glibc's `mallopt` parameters, by their numbers in malloc.h, and what they are set to.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_ALLOCATOR = {_TRIM_THRESHOLD: 2**29, _MMAP_THRESHOLD: 2**25, _ARENA_MAX: 1}
 
 
 def own_the_process() -> None:
@@ -23,6 +28,7 @@ def start() -> None:
     """Call before importing any module that imports Keras or TensorFlow."""
     # TensorFlow reads this as it first uses a GPU, and would otherwise take all of its memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    _reuse_freed_memory()
     if "keras" in sys.modules:
         return
     # Otherwise a `keras.json` left by another project would choose.
@@ -38,6 +44,14 @@ def start() -> None:
 
             tf.get_logger().setLevel("ERROR")
             tf.config.list_physical_devices()  # Looking for GPUs prints lines too.
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, which then has to clear it again."""
+    is_tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not is_tuned:
+        for parameter, value in _ALLOCATOR.items():
+            ctypes.CDLL(None).mallopt(parameter, value)
 
 
 @contextmanager
