@@ -1,4 +1,4 @@
-"""Times `vessels`, `dr` and `screen` through the command, Python and the SavedModel.
+"""Times `vessels`, `dr`, `screen` and `measure` through the command, Python and the SavedModel.
 
 The baseline is the usual way to classify the same files: `load_img`, DenseNet-121 at 448 px and
 `model.predict`. Its weights are random, which does not change its speed. Each way runs in a process
@@ -18,7 +18,9 @@ from timing import LARGE, SMALL, copies, python, seconds, show
 import fundus_tf
 from fundus_tf import runtime
 
-FEATURES, BATCH = ("vessels", "dr", "screen"), 8
+FEATURES, BATCH = ("vessels", "dr", "screen", "measure"), 8
+# A screening's SavedModel holds the main measures, so `measure` has none of its own.
+EXPORTED = FEATURES[:3]
 Way = Callable[[Sequence[Path]], object]
 
 
@@ -37,6 +39,8 @@ def stock_keras() -> Way:
 def in_python(feature: str) -> Way:
     if feature == "screen":
         return fundus_tf.screener().screen
+    if feature == "measure":
+        return fundus_tf.measurer().measure
     model = fundus_tf.load(feature)
     return lambda files: [r.label or r.mask.any() for r in model.stream(files)]
 
@@ -58,7 +62,8 @@ WAYS = {"stock": stock_keras, "python": in_python, "saved": as_saved_model}
 
 
 def time_here(folder: str, kind: str, *arguments: str) -> None:
-    runtime.start()
+    if kind != "stock":
+        runtime.start()
     way, files = WAYS[kind](*arguments), sorted(Path(folder).iterdir())
     # Keras traces again for each size of batch.
     for count in (1, 32 + len(files) % 32 if kind == "stock" else BATCH):
@@ -75,7 +80,7 @@ def time_apart(*words: object) -> tuple[float, float, float]:
 
 def time_command(feature: str, files: Sequence[Path]) -> tuple[float, float, float]:
     """One photograph's time is a whole process's. It is taken off that of many."""
-    call = ("screen",) if feature == "screen" else ("predict", "--weights", feature)
+    call = (feature,) if feature in ("screen", "measure") else ("predict", "--weights", feature)
     with tempfile.TemporaryDirectory() as out:
         one, many = (
             python("-m", "fundus_tf", *call, path, "--out", Path(out, path.name))
@@ -96,7 +101,7 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        exported = [f"--weights={feature}={feature}" for feature in FEATURES]
+        exported = [f"--weights={feature}={feature}" for feature in EXPORTED]
         python("-m", "fundus_tf", "export", *exported, "--out", scratch)
         for kind, source, size in (
             ("large", options.large, LARGE),
@@ -107,7 +112,10 @@ def main() -> None:
             for feature in FEATURES:
                 times[feature, "Command"] = time_command(feature, files)
                 times[feature, "Python"] = time_apart(folder, "python", feature)
-                times[feature, "SavedModel"] = time_apart(folder, "saved", scratch / feature / "1")
+                if feature in EXPORTED:
+                    times[feature, "SavedModel"] = time_apart(
+                        folder, "saved", scratch / feature / "1"
+                    )
             report(f"{options.count} {kind} photographs", times)
 
 

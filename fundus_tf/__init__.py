@@ -14,6 +14,7 @@ from fundus_tf.errors import FundusError
 if TYPE_CHECKING:
     from fundus_tf.evaluation.comparison import Compared
     from fundus_tf.inference.predictor import Predictor
+    from fundus_tf.measures.measurer import Measurer
     from fundus_tf.screening.findings import Findings
     from fundus_tf.screening.screener import Screener
     from fundus_tf.serving.client import Client
@@ -26,6 +27,8 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "measure",
+    "measurer",
     "screen",
     "screener",
     "train",
@@ -46,20 +49,71 @@ def load(weights: StrPath = "vessels", *, stride: int | None = None) -> "Predict
     return loader.load(weights, stride)
 
 
+def measurer(
+    weights: StrPath = "anatomy", *, micrometres_per_pixel: float | None = None
+) -> "Measurer":
+    """Loads the models of `measure`, for many calls."""
+    from fundus_tf import runtime
+
+    runtime.start()
+    from fundus_tf.measures.measurer import Measurer
+
+    return Measurer(weights, micrometres_per_pixel)
+
+
+def measure(
+    inputs: Any,
+    out: StrPath | None = None,
+    *,
+    masks: StrPath | None = None,
+    weights: StrPath | None = None,
+    micrometres_per_pixel: float | None = None,
+) -> list[Any]:
+    """Measures of the vessels, the disc and the cup, for files, folders or RGB arrays.
+
+    A result has the columns of `measures.csv` as attributes. With `out`, it writes or resumes that
+    table and the pictures there. `masks` is a folder of masks to measure in place of those of
+    `weights`, which default to `anatomy`. With either folder, it takes only paths.
+    """
+    if masks is not None and weights is not None:
+        raise FundusError("Give either --masks or --weights.")
+    if masks is None and out is None:
+        return measurer(weights or "anatomy", micrometres_per_pixel=micrometres_per_pixel).measure(
+            inputs
+        )
+    from fundus_tf import runtime
+
+    runtime.start()
+    from fundus_tf.measures.folder import measure_paths
+    from fundus_tf.measures.measurer import Measurer
+    from fundus_tf.measures.own_masks import OwnMasks
+
+    own = None if masks is None else OwnMasks(Path(masks).expanduser())
+    loaded = Measurer(None if own else weights or "anatomy", micrometres_per_pixel)
+    return measure_paths(
+        loaded, _paths(inputs), None if out is None else Path(out).expanduser(), own
+    )
+
+
 def screener(
     *,
     quality: StrPath = "quality",
     dr: StrPath = "dr",
     disease: StrPath = "disease",
-    vessels: StrPath = "vessels",
+    anatomy: StrPath = "anatomy",
+    vessels: StrPath | None = None,
 ) -> "Screener":
-    """Loads the four models of a screening, for many calls or for `export`."""
+    """Loads the models of a screening, for many calls or for `export`.
+
+    `vessels` gives the vessel mask, in place of `anatomy`'s arteries and veins together.
+    """
     from fundus_tf import runtime
 
     runtime.start()
     from fundus_tf.screening.screener import Screener
 
-    return Screener({"quality": quality, "dr": dr, "disease": disease, "vessels": vessels})
+    weights = {"quality": quality, "dr": dr, "disease": disease, "anatomy": anatomy}
+    return Screener(weights if vessels is None else {**weights, "vessels": vessels})
 
 
 def screen(

@@ -2,12 +2,15 @@
 
 import ctypes
 import gc
+import math
 import os
 import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+
+from fundus_tf.threads import WORKERS
 
 # Keras or TensorFlow imports each of these if it is installed, for features that no command uses.
 _KERAS_EXTRAS = ("sklearn", "pandas", "matplotlib", "IPython", "tensorboard")
@@ -21,6 +24,13 @@ def own_the_process() -> None:
     """For a command that runs no user's code. It halves the time to the first answer."""
     if "keras" not in sys.modules:
         _hidden[:] = _KERAS_EXTRAS
+
+
+def share_cores_between_photographs() -> None:
+    """For a command with several photographs under way. Splitting each op too only adds waiting."""
+    if "keras" not in sys.modules:
+        each = math.ceil((os.cpu_count() or 1) / WORKERS)
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(each))
 
 
 @cache

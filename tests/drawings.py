@@ -135,3 +135,29 @@ def draw_orange(surround=0):
     light = 1 - 0.3 * ((x + 0.3) ** 2 + (y + 0.3) ** 2) + peel
     fruit = np.where((x**2 + y**2 < 1)[..., None], light[..., None] * [250, 145, 15], surround)
     return fruit.clip(0, 255).astype("uint8")
+
+
+def draw_anatomy(seed=0, side=160, winding=0.15):
+    """RGB pixels, the masks by name, and the fovea. Arteries are pale, and veins dark."""
+    random = np.random.default_rng(seed)
+    y, x = np.mgrid[:side, :side] / side
+    sign = random.choice([-1, 1])
+    disc = 0.5 + np.array([sign * 0.15, 0]) + random.uniform(-0.04, 0.04, 2)
+    fovea = disc + np.array([-sign * 0.33, 0.03])
+    to_disc = np.hypot(x - disc[0], y - disc[1])
+    masks = {"disc": to_disc < 0.07, "cup": to_disc < random.uniform(0.03, 0.05)}
+    inside = np.hypot(x - 0.5, y - 0.5) < 0.48
+    for first, name in enumerate(("artery", "vein")):
+        lines = np.zeros((side, side), "uint8")
+        for angle in (np.arange(first, 12, 2) + random.uniform(0, 0.5)) * np.pi / 6:
+            turns = angle + np.cumsum(random.normal(0, winding, 10))
+            path = side * (disc + 0.08 * np.cumsum(np.c_[np.cos(turns), np.sin(turns)], axis=0))
+            cv2.polylines(lines, [path.round().astype("int32")], False, 1, side // 80)
+        masks[name] = lines.astype(bool) & inside
+    pixels = np.ones((side, side, 3)) * [180, 90, 40]
+    pixels *= 1 - 0.5 * np.exp(-((x - fovea[0]) ** 2 + (y - fovea[1]) ** 2) / 0.002)[..., None]
+    colours = {"disc": (225, 150, 70), "cup": (250, 225, 160), "artery": (185, 55, 35)}
+    for name, colour in (colours | {"vein": (100, 30, 30)}).items():
+        pixels[masks[name]] = colour
+    pixels = cv2.GaussianBlur(pixels, (0, 0), 0.6) + random.normal(0, 1, pixels.shape)
+    return (pixels.clip(1, 255) * inside[..., None]).astype("uint8"), masks, fovea * side

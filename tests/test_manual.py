@@ -15,7 +15,7 @@ from fundus_tf.training.recipe import find_recipe
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The README comes first, since the others use its `runs/clinic`.
-RUN_PAGES = ("README.md", "docs/own-data.md", "docs/screening.md")
+RUN_PAGES = ("README.md", "docs/own-data.md", "docs/screening.md", "docs/measures.md")
 
 
 def blocks(page, language):

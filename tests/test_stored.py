@@ -12,6 +12,7 @@ from drawings import draw_graded, save
 import fundus_tf
 from fundus_tf import FundusError
 from fundus_tf.files import read_csv
+from fundus_tf.screening.findings import MEASURES, Findings
 
 WEIGHTS = dict.fromkeys(("quality", "dr", "disease"), "screening.keras") | {"vessels": "rcar.keras"}
 
@@ -71,11 +72,14 @@ def test_a_screening_folder_keeps_its_rows_and_patients():
         fundus_tf.screen("later", "screened", **WEIGHTS)
     table.write_text(text)
     fundus_tf.screen("later", "screened", **WEIGHTS)
-    assert list(map(without_fingerprint, read_csv(table)[:3])) == list(
-        map(without_fingerprint, rows)
-    )
+    added = dict.fromkeys(Findings.LATER_COLUMNS, "")
+    kept = list(map(without_fingerprint, read_csv(table)[:3]))
+    assert kept == [without_fingerprint(row) | added for row in rows]
+    fundus_tf.screen("later", "screened", **WEIGHTS)
+    assert list(map(without_fingerprint, read_csv(table)[:3])) == kept
     assert read_csv(people) == patients
 
     before = json.loads(Path("screened.json").read_text())
     for old, new in zip(before, fundus_tf.screener(**WEIGHTS).screen("photographs"), strict=True):
-        assert without_fingerprint(vars(new)) == pytest.approx(without_fingerprint(old), abs=2e-3)
+        answers = {name: old[name] for name in without_fingerprint(old) if name not in MEASURES}
+        assert {name: vars(new)[name] for name in answers} == pytest.approx(answers, abs=2e-3)

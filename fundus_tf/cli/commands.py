@@ -55,6 +55,8 @@ def main(context: click.Context) -> None:
     """Train, score and serve models of retinal photographs. For research, not diagnosis."""
     if context.invoked_subcommand != "train":  # A user's recipe may want all of Keras.
         runtime.own_the_process()
+    if context.invoked_subcommand in ("measure", "screen"):
+        runtime.share_cores_between_photographs()
 
 
 @main.command("list")
@@ -227,9 +229,8 @@ def screen(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
 
     PATH is a photograph or a folder. Run it again to resume.
     """
-    from fundus_tf.screening.findings import PRIORITIES
+    from fundus_tf.screening.findings import PRIORITIES, TABLE
     from fundus_tf.screening.report import REPORT
-    from fundus_tf.screening.table import TABLE
 
     rows = fundus_tf.screen(paths, out, **_given(options))
     failed = [row for row in rows if row.status not in ("ok", "ungradable")]
@@ -239,6 +240,40 @@ def screen(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
     summary = (f"{counts[p]} {p.replace('_', ' ')}" for p in reversed(PRIORITIES) if counts[p])
     click.echo(f"Screened {len(rows)}: {', '.join(summary)}.")
     click.echo(f"Table: {out / TABLE}\nReport: {out / REPORT}")
+    if failed:
+        raise SystemExit(1)
+
+
+@main.command()
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--out", type=PATH, required=True, metavar="DIR", help="Gets measures.csv and the pictures."
+)
+@once("--masks", type=PATH, metavar="DIR", help="Your own masks, or a folder that predict wrote.")
+@once("--weights", metavar="W", help=f"{WEIGHTS_HELP} Default: anatomy.")
+@once(
+    "--micrometres-per-pixel",
+    type=float,
+    metavar="SIZE",
+    help="Of a photograph's pixel on the retina. It fills the columns that end in _um.",
+)
+def measure(paths: tuple[Path, ...], out: Path, **options: Any) -> None:
+    """CRAE, CRVE, AVR, cup-to-disc ratio, and the vessels' shape by zone.
+
+    PATH is a photograph or a folder. Run it again to resume.
+    """
+    rows = fundus_tf.measure(paths, out, **options)
+    from fundus_tf.measures.folder import DICTIONARY, PICTURES, TABLE
+
+    failed = [row for row in rows if row.status != "ok"]
+    for row in failed:
+        click.echo(f"{click.format_filename(row.image)}: {row.detail}", err=True)
+    click.echo(f"Measured {len(rows) - len(failed)} of {len(rows)}: {out / TABLE}")
+    if poor := sum(row.p_good is not None and row.p_good < 0.5 for row in rows):
+        click.echo(
+            f"{poor} are of poor quality (p_good below 0.5), so their measures are less sure."
+        )
+    click.echo(f"Columns: {out / DICTIONARY}\nPictures: {out / PICTURES}")
     if failed:
         raise SystemExit(1)
 

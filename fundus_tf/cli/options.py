@@ -64,7 +64,9 @@ stride_option = click.option(
 
 
 def screening_options(command: Any) -> Any:
-    for role in ("vessels", "disease", "dr", "quality"):
+    help_text = "A vessel model, for the measures that do not tell arteries from veins."
+    command = once("--vessels", metavar="W", help=help_text)(command)
+    for role in ("anatomy", "disease", "dr", "quality"):
         help_text = f"Weights to screen with in place of the bundled `{role}`."
         command = once(f"--{role}", metavar="W", help=help_text)(command)
     return command

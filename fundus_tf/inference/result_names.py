@@ -49,6 +49,9 @@ class ResultNames:
         self.columns.update(columns)
         write_json(self._forms, {"columns": sorted(self.columns), "endings": sorted(self.endings)})
 
+    def stem_of(self, image: Path) -> str | None:
+        return self.stems.get(_key(image))
+
     def assign(self, images: Sequence[Path]) -> list[str]:
         """A stem for each image, recorded before any of its files is written."""
         # Letter case is ignored, as it is by the usual macOS and Windows file systems.
@@ -56,10 +59,7 @@ class ResultNames:
         endings = {ending.casefold() for ending in self.endings}
         taken = {n.removesuffix(end) for n in names for end in endings if n.endswith(end)}
         tried: Counter[str] = Counter()
-        # Hashed, so that a shared folder does not give away where the photographs are kept.
-        keys = [
-            hashlib.sha256(os.fsencode(os.path.realpath(image))).hexdigest() for image in images
-        ]
+        keys = list(map(_key, images))
         for image, key in zip(images, keys, strict=True):
             if key in self.stems:
                 continue
@@ -72,6 +72,11 @@ class ResultNames:
             taken.add(stem.casefold())
         write_json(self.ledger, self.stems)
         return [self.stems[key] for key in keys]
+
+
+def _key(image: Path) -> str:
+    """Hashed, so that a shared folder does not give away where the photographs are kept."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(image))).hexdigest()
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from fundus_tf import assets, runtime
+from fundus_tf.digests import file_digest
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.predictor import Predictor
 
@@ -12,6 +13,7 @@ Weights = str | os.PathLike[str]
 BUNDLED = {
     "vessels": "Vessels, for any camera (the default). Trained on CHASE_DB1 and HRF",
     "vessels-drive": "Vessels, RCAR-UNet trained on DRIVE",
+    "anatomy": "Arteries, veins, optic disc, cup and fovea",
     "quality": "Whether a photograph can be read: good or poor",
     "dr": "Retinopathy grade, 0 to 4",
     "disease": "Normal, retinopathy, glaucoma, cataract or AMD",
@@ -72,6 +74,11 @@ def locate(weights: Weights) -> Path:
     if (path / "recipe.json").is_file():
         raise FundusError(f"{path} has not finished training. Run its command again to resume.")
     raise FundusError(f"{path} is neither a run folder nor a SavedModel.")
+
+
+def digests_of(weights: Weights) -> list[str]:
+    path = locate(weights)
+    return [file_digest(file) for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
 
 
 def saved_versions(folder: Path) -> list[int]:

@@ -1,6 +1,7 @@
-"""Thins a vessel mask to its centre lines, and follows them. In TensorFlow ops, so it exports.
+"""Thins masks to their centre lines, and follows those. In TensorFlow ops, so it exports.
 
-Only a tenth of a frame is vessel, so all of it works on lists of pixels, not on the image.
+Only a tenth of a frame is vessel, so all of it works on lists of pixels, not on the image. A pixel
+is a row of mask, y and x.
 """
 
 from typing import NamedTuple
@@ -10,23 +11,45 @@ import tensorflow as tf
 
 # A pixel's neighbours as (down, across): east first, then anticlockwise.
 _AROUND = np.array([(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)], "int32")
-# A line's length is measured over 2**this steps either way, which smooths the pixels' staircase.
-_SMOOTHING_DOUBLINGS, _DOUBLINGS = 2, 13
+# Enough to reach the end of a line of 2**this steps.
+_DOUBLINGS = 12
+# No vessel is wider than twice this many pixels, and a blot would take long.
+_MOST_ROUNDS = 24
 
 
 class Steps(NamedTuple):
     """Every step from a centre-line pixel to its neighbour, once in each direction.
 
-    A segment runs from one end or junction to the next.
+    A segment runs from one end or junction to the next. Steps and pixels are named by their places.
     """
 
-    start: tf.Tensor  # The pixel that the step leaves.
-    length: tf.Tensor
-    segment_length: tf.Tensor
-    chord: tf.Tensor  # The straight distance between the segment's ends.
+    start: tf.Tensor  # The pixel that the step leaves,
+    stop: tf.Tensor  # and that it reaches.
+    back: tf.Tensor  # The same step in the other direction.
+    onward: tf.Tensor  # The next one in its segment, or itself at the end.
+    last: tf.Tensor  # The last one in its segment, which stands for that.
+    remaining: tf.Tensor  # How many more steps there are to that.
     lines_here: tf.Tensor  # How many lines meet at `start`,
     lines_ahead: tf.Tensor  # at the end of the segment that the step leads to,
     lines_behind: tf.Tensor  # and at its other end.
+
+    def ahead(self, doublings: int) -> tf.Tensor:
+        """The step that is 2**doublings further on, or else the last."""
+        reached = self.onward
+        for _ in range(doublings):
+            reached = tf.gather(reached, reached)
+        return reached
+
+    def over_segment(self, values: tf.Tensor) -> tf.Tensor:
+        """For each step, the sum of `values` over its segment."""
+        return tf.gather(
+            tf.math.unsorted_segment_sum(values, self.last, tf.size(self.last)), self.last
+        )
+
+    @property
+    def count(self) -> tf.Tensor:
+        """How many steps each one's segment has."""
+        return self.remaining + tf.gather(self.remaining, self.back) + 1
 
 
 def _survivors() -> np.ndarray:
@@ -39,31 +62,36 @@ def _survivors() -> np.ndarray:
     return (~simple | np.array(held)).astype("int32")
 
 
-def _neighbours(points: tf.Tensor, size: int) -> tf.Tensor:
-    """For each of the 8 directions, the neighbour's place in `points` plus 1, or 0 for none."""
-    flat = (points[:, 0] + 1) * (size + 2) + points[:, 1] + 1
-    places = tf.scatter_nd(flat[:, None], tf.range(tf.size(flat)) + 1, [(size + 2) ** 2])
-    return tf.gather(places, flat[:, None] + _AROUND[:, 0] * (size + 2) + _AROUND[:, 1])
+def _neighbours(pixels: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
+    """For each of the 8 directions, the neighbour's place in `pixels` plus 1, or 0 for none."""
+    masks, side = shape[0], shape[1] + 2
+    flat = (pixels[:, 0] * side + pixels[:, 1] + 1) * side + pixels[:, 2] + 1
+    places = tf.scatter_nd(flat[:, None], tf.range(tf.size(flat)) + 1, [masks * side**2])
+    return tf.gather(places, flat[:, None] + (_AROUND[:, 0] * side + _AROUND[:, 1]))
 
 
-def thin(mask: tf.Tensor) -> tf.Tensor:
-    """The rows and columns of a square mask's centre lines: (pixels, 2)."""
-    points = tf.cast(tf.where(mask), tf.int32)
-    around, bits = _neighbours(points, mask.shape[0]), 2 ** np.arange(8, dtype="int32")
+def thin(masks: tf.Tensor) -> tf.Tensor:
+    """The pixels of the centre lines of boolean `masks`, which are (masks, size, size)."""
+    pixels = tf.cast(tf.where(masks), tf.int32)
+    around = tf.transpose(_neighbours(pixels, masks.shape))
+    bits = 2 ** np.arange(8, dtype="int32")[:, None]
 
     def peel(alive: tf.Tensor, changed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         left = alive
         for survivors in _survivors():
-            codes = tf.reduce_sum(tf.gather(tf.pad(left, [[1, 0]]), around) * bits, axis=1)
+            codes = tf.reduce_sum(tf.gather(tf.pad(left, [[1, 0]]), around) * bits, axis=0)
             left *= tf.gather(survivors, codes)
         return left, tf.reduce_any(left != alive)
 
-    alive, _ = tf.while_loop(lambda _, changed: changed, peel, (tf.ones_like(points[:, 0]), True))
-    return tf.boolean_mask(points, alive > 0)
+    start = (tf.ones_like(pixels[:, 0]), True)
+    alive, _ = tf.while_loop(
+        lambda _, changed: changed, peel, start, maximum_iterations=_MOST_ROUNDS
+    )
+    return tf.boolean_mask(pixels, alive > 0)
 
 
-def follow(points: tf.Tensor, size: int) -> Steps:
-    around = _neighbours(points, size)
+def follow(pixels: tf.Tensor, shape: tf.TensorShape) -> Steps:
+    around = _neighbours(pixels, shape)
     # A diagonal step is no link where two straight ones lead to the same pixel.
     detour = tf.roll(around, 1, 1) + tf.roll(around, -1, 1) > 0
     linked = (around > 0) & ~(detour & (np.arange(8) % 2 == 1))
@@ -76,17 +104,21 @@ def follow(points: tf.Tensor, size: int) -> Steps:
     goes_on = tf.gather(lines, stop) == 2
     onward = tf.where(goes_on, 2 * tf.gather(numbers, stop * 8) + 1 - back, tf.range(tf.size(stop)))
 
-    def span(ahead: tf.Tensor) -> tf.Tensor:
-        reached = tf.cast(tf.gather(points, tf.gather(stop, ahead)), tf.float32)
-        return tf.norm(reached - tf.gather(reached, back), axis=1)
-
-    taken = tf.cast(goes_on, tf.float32)
-    for _ in range(_SMOOTHING_DOUBLINGS):
-        taken, onward = taken + tf.gather(taken, onward), tf.gather(onward, onward)
-    length = span(onward) / (1 + taken + tf.gather(taken, back))
-    for _ in range(_DOUBLINGS - _SMOOTHING_DOUBLINGS):
-        onward = tf.gather(onward, onward)
-    segment_length = tf.gather(tf.math.unsorted_segment_sum(length, onward, tf.size(stop)), onward)
-    ahead = tf.gather(lines, tf.gather(stop, onward))
+    last, remaining = onward, tf.cast(goes_on, tf.int32)
+    for _ in range(_DOUBLINGS):
+        last, remaining = tf.gather(last, last), remaining + tf.gather(remaining, last)
+    ahead = tf.gather(lines, tf.gather(stop, last))
     here = tf.gather(lines, start)
-    return Steps(start, length, segment_length, span(onward), here, ahead, tf.gather(ahead, back))
+    return Steps(start, stop, back, onward, last, remaining, here, ahead, tf.gather(ahead, back))
+
+
+def without_spurs(pixels: tf.Tensor, shape: tf.TensorShape, fewest_steps: int) -> tf.Tensor:
+    """Less the short side branches, which are bumps in an outline, and the specks."""
+    steps = follow(pixels, shape)
+    is_spur = (steps.count < fewest_steps) & (
+        tf.minimum(steps.lines_ahead, steps.lines_behind) == 1
+    )
+    is_kept = tf.cast(~is_spur | (steps.lines_here > 2), tf.int32)
+    return tf.boolean_mask(
+        pixels, tf.math.unsorted_segment_sum(is_kept, steps.start, tf.shape(pixels)[0]) > 0
+    )

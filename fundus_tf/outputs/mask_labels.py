@@ -26,10 +26,15 @@ _FALSE, _MISSED, _FOUND = (86, 180, 233), (213, 94, 0), (255, 255, 255)
 
 @dataclass(frozen=True)
 class Truth:
-    """An observer's mask, and the pixels that count. Both are photograph-sized and boolean."""
+    """An observer's mask, and the pixels that count. All are photograph-sized and boolean.
+
+    Attributes:
+        unknown: Those that do not count, because the observer left them open.
+    """
 
     mask: np.ndarray
     inside: np.ndarray
+    unknown: np.ndarray | None = None
 
 
 def classes_by_value(

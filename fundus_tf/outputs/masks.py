@@ -1,5 +1,6 @@
 """Masks, such as that of the vessels. Each is decided on its own, so they may overlap."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fundus_tf.datasets.catalogue import instructions
 from fundus_tf.datasets.files.names import folded
 from fundus_tf.datasets.sample import OWN, MaskFile, Sample
 from fundus_tf.datasets.targets import VESSELS, LabelOptions
@@ -34,7 +36,7 @@ from fundus_tf.outputs.mask_scores import MaskScores
 
 
 def singular(name: str) -> str:
-    return folded(name).removesuffix("s")
+    return re.sub("ies$", "y", folded(name)).removesuffix("s")
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,11 @@ class Masks(base.Output):
         """Of a published set with vessels and their kinds, the labels that these masks are."""
         with_vessels = {sample.dataset for sample in samples if sample.masks} - {OWN}
         offered = {name for s in samples if s.dataset in with_vessels for name in s.class_masks}
+        if with_vessels and not offered and self.units > 1:
+            raise FundusError(
+                f"{' and '.join(sorted(with_vessels))}: there are labels for vessels, but none for "
+                f"{', '.join(self.names)}.\n{instructions(sorted(with_vessels))}"
+            )
         unused: Any = {"masks" if offered & set(map(singular, self.names)) else "class_masks": {}}
         return [replace(s, **unused) if s.dataset in with_vessels else s for s in samples]
 
@@ -164,7 +171,7 @@ class Masks(base.Output):
                 )
             if file.unknown:
                 unknown = sample.read_mask(MaskFile(file.path, file.unknown), field.shape)
-                return Truth(mask, inside & ~unknown)
+                return Truth(mask, inside & ~unknown, inside & unknown)
             return Truth(mask, inside)
 
         return [truth(file) if file else None for file in self._files(sample, observer)]

@@ -9,16 +9,21 @@ import tensorflow as tf
 from fundus_tf.datasets.targets import IS_FUNDUS, VESSELS
 from fundus_tf.images import framing
 from fundus_tf.images.refusals import NOT_FUNDUS
-from fundus_tf.measures.vessels import vessel_measures
+from fundus_tf.measures import picture
+from fundus_tf.measures.catalogue import measured
+from fundus_tf.measures.eye import SIZE, Eye
+from fundus_tf.measures.model_maps import Map, model_maps
+from fundus_tf.measures.vessels import FIELD_DIAMETER
+from fundus_tf.outputs.mask_labels import VESSEL
 from fundus_tf.screening.findings import MEASURES, PRIORITIES
-from fundus_tf.screening.models import ClassOutput, ScreeningModels
+from fundus_tf.screening.models import ANATOMY, ClassOutput, ScreeningModels
 
 Row = dict[str, tf.Tensor]
 Text: TypeAlias = str | tf.Tensor
 Place = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 _NONE_FOUND, _MILD, _NOT_ASSESSED, _REFER, _URGENT = range(len(PRIORITIES))
 _WHOLE_NUMBERS = ("dr_grade", "branch_points")
-VIEW_SIZE, HEAT_SIZE = 768, 96
+HEAT_SIZE = 96
 _RETAKE = "it needs a new photograph or a person's look"
 _UNREADABLE = f"{_RETAKE}, since a dense cataract looks like a bad photograph"
 _GREY = f"it is greyscale, and the models need colour: {_RETAKE}"
@@ -31,6 +36,17 @@ def blank_row(status: Text, detail: Text) -> Row:
     texts["priority"] = PRIORITIES[_NOT_ASSESSED]
     cells = texts | {name: -1 if name in _WHOLE_NUMBERS else -1.0 for name in numbers}
     return {name: tf.convert_to_tensor(value) for name, value in cells.items()}
+
+
+def _measures(eye: Eye) -> Row:
+    found = measured(eye, MEASURES.values())
+    values = {name: found[column] for name, column in MEASURES.items()}
+    values |= {name: values[name] * eye.pixel for name in ("crae", "crve", "disc_diameter")}
+    values["mean_calibre"] *= 100 / FIELD_DIAMETER
+    values = {name: tf.where(tf.math.is_nan(value), -1.0, value) for name, value in values.items()}
+    return {
+        name: tf.cast(x, tf.int32) if name in _WHOLE_NUMBERS else x for name, x in values.items()
+    }
 
 
 class Examination:
@@ -50,7 +66,7 @@ class Examination:
         """Further outputs for anything with a field of view."""
         return {}
 
-    def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
+    def of_anatomy(self, eye: Eye, maps: dict[str, Map], place: Place) -> Row:
         """Further outputs for an `ok` photograph."""
         return {}
 
@@ -60,8 +76,8 @@ class Examination:
         return tf.cond(status == "ok", judge, partial(self.refusal, status, detail))
 
     def _of_field(self, pixels: tf.Tensor, place: Place) -> Row:
-        crop = partial(framing.crop, pixels, *place)
-        frame_of, roles = cache(crop), (IS_FUNDUS, "quality", "dr", "disease")
+        frame_of = cache(partial(framing.crop, pixels, *place))
+        roles = (IS_FUNDUS, "quality", "dr", "disease")
         outputs = self.models.classify(roles, frame_of, self.draws_heat)
         p_fundus, p_good = (outputs[role].probabilities[0] for role in roles[:2])
         is_grey = framing.is_grey(frame_of(self.models.description("dr").frame_size))
@@ -72,13 +88,10 @@ class Examination:
         judged = shown | {"p_good": tf.where(lacks_colour, -1.0, p_good)}
 
         def read() -> Row:
-            vessels = self.models.predictors[VESSELS]
-            frame = crop(vessels.description.frame_size)
-            p = vessels.forward(frame[None])[0, ..., 0]
-            measures = vessel_measures(
-                p > vessels.description.output.thresholds[0], frame[..., 0] > 0
-            )
-            row = self.refusal("ok") | judged | measures | self.of_vessels(p, place)
+            maps, fovea = self._maps(frame_of)
+            shares = {name: each.shares for name, each in maps.items()}
+            eye = Eye.of(shares, frame_of(SIZE), fovea, place[1])
+            row = self.refusal("ok") | judged | _measures(eye) | self.of_anatomy(eye, maps, place)
             return row | self._verdict(outputs)
 
         def refuse() -> Row:
@@ -87,6 +100,14 @@ class Examination:
             return tf.cond(is_other, partial(self.refusal, "not_fundus", NOT_FUNDUS), retake)
 
         return tf.cond((p_good >= 0.5) & ~is_other & ~lacks_colour, read, refuse)
+
+    def _maps(self, frame_of: Callable[[int], tf.Tensor]) -> tuple[dict[str, Map], tf.Tensor]:
+        anatomy, own = (self.models.predictors.get(role) for role in (ANATOMY, VESSELS))
+        assert anatomy
+        maps, fovea = model_maps(anatomy, frame_of(anatomy.description.frame_size))
+        if own:
+            (maps[VESSEL],) = model_maps(own, frame_of(own.description.frame_size))[0].values()
+        return maps, fovea
 
     def levels(self, outputs: dict[str, ClassOutput]) -> tuple[tf.Tensor, tf.Tensor]:
         """How urgent the grade is, and how urgent the disease: places in `PRIORITIES`."""
@@ -110,14 +131,13 @@ class Examination:
 
 
 class IllustratedExamination(Examination):
-    """Adds what the report's pictures are drawn from: `view`, `heat` and `vessels`."""
+    """Adds what the report's pictures are drawn from: `view`, `heat` and `layers`."""
 
     draws_heat = True
 
     def refusal(self, status: Text, detail: Text = "") -> Row:
-        sides = {"heat": HEAT_SIZE, "vessels": self.models.description(VESSELS).frame_size}
-        blanks = {name: tf.zeros([side, side]) for name, side in sides.items()}
-        blanks["view"] = tf.zeros([VIEW_SIZE, VIEW_SIZE, 3], tf.uint8)
+        blanks = {"heat": tf.zeros([HEAT_SIZE] * 2), "layers": picture.blank_layers()}
+        blanks["view"] = tf.zeros([SIZE, SIZE, 3], tf.uint8)
         return blank_row(status, detail) | blanks
 
     def of_fundus(
@@ -125,10 +145,10 @@ class IllustratedExamination(Examination):
     ) -> Row:
         by_grade, by_disease = self.levels(outputs)
         heats = [self._heat(outputs[role]) for role in ("dr", "disease")]
-        return {"view": frame_of(VIEW_SIZE), "heat": tf.where(by_grade >= by_disease, *heats)}
+        return {"view": frame_of(SIZE), "heat": tf.where(by_grade >= by_disease, *heats)}
 
-    def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
-        return {"vessels": probabilities}
+    def of_anatomy(self, eye: Eye, maps: dict[str, Map], place: Place) -> Row:
+        return {"layers": picture.layers_of(eye)}
 
     def _heat(self, output: ClassOutput) -> tf.Tensor:
         """For the likeliest finding. It peaks at the chance of any, so a healthy eye's is faint."""

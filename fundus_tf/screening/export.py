@@ -7,33 +7,50 @@ from typing import Any
 
 import tensorflow as tf
 
-from fundus_tf.datasets.targets import VESSELS
+from fundus_tf.datasets.targets import ARTERY, FOVEA, VEIN
 from fundus_tf.errors import FundusError
 from fundus_tf.files import write_json, write_text
 from fundus_tf.inference.weights import SCREENING_FILE, model_card
+from fundus_tf.measures.eye import Eye
+from fundus_tf.measures.model_maps import Map
 from fundus_tf.outputs.mask_answers import mask_files
+from fundus_tf.outputs.mask_labels import VESSEL
 from fundus_tf.screening.examination import Examination, Place, Row, Text
+from fundus_tf.screening.models import ANATOMY_MASKS
 from fundus_tf.screening.screener import Screener, findings_of
 from fundus_tf.serving.export import new_version, require_exportable, save
 from fundus_tf.serving.self_check import Limits, on_cpu, payloads, probe
 from fundus_tf.serving.signatures import Answerer
 
-_COMPARED = ("p_good", "p_referable", "p_any_disease", "vessel_density")
+_COMPARED = ("p_good", "p_referable", "p_any_disease", "vessel_density", "cup_to_disc")
+_MASK_TENSORS = {VESSEL: "mask_png_bytes", **{x: f"mask_{x}_png_bytes" for x in ANATOMY_MASKS}}
+_POINT_TENSORS = (f"{FOVEA}_x", f"{FOVEA}_y")
 
 
 class _Served(Examination, Answerer):
-    """Adds the vessel mask, at the photograph's own size."""
+    """Adds the masks and the fovea, in the photograph's own pixels."""
 
     def refusal(self, status: Text, detail: Text = "") -> Row:
-        return super().refusal(status, detail) | {"mask_png_bytes": tf.constant("")}
+        blanks = dict.fromkeys(_MASK_TENSORS.values(), tf.constant(""))
+        return (
+            super().refusal(status, detail)
+            | blanks
+            | dict.fromkeys(_POINT_TENSORS, tf.constant(-1.0))
+        )
 
-    def of_vessels(self, probabilities: tf.Tensor, place: Place) -> Row:
-        (threshold,) = self.models.output(VESSELS).thresholds
-        return {"mask_png_bytes": mask_files(probabilities, threshold, place)["mask"]}
+    def of_anatomy(self, eye: Eye, maps: dict[str, Map], place: Place) -> Row:
+        artery, vein = maps[ARTERY], maps[VEIN]
+        either = tf.maximum(artery.probabilities, vein.probabilities)
+        maps = {VESSEL: Map(either, min(artery.threshold, vein.threshold)), **maps}
+        row = {
+            tensor: mask_files(*maps[name], place)["mask"] for name, tensor in _MASK_TENSORS.items()
+        }
+        fovea = tf.where(tf.math.is_nan(eye.fovea), -1.0, tf.nn.relu(eye.in_photograph(eye.fovea)))
+        return row | dict(zip(_POINT_TENSORS, tf.unstack(fovea), strict=True))
 
 
 class _ServedRow(Examination, Answerer):
-    """Without the mask, which is slow to encode for a large photograph."""
+    """Without the masks, which are slow to encode for a large photograph."""
 
 
 def export_screening(screener: Screener, out: Path, photographs: Sequence[Path]) -> Path:

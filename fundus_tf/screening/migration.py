@@ -7,11 +7,11 @@ from pathlib import Path
 
 from fundus_tf.datasets.files.tables import cell_text
 from fundus_tf.files import is_ours, read_csv
-from fundus_tf.screening.findings import Findings
+from fundus_tf.inference.resumable import Fingerprint, edited, photograph_of
+from fundus_tf.screening.findings import TABLE, Findings
 from fundus_tf.screening.ledger import Ledger
 from fundus_tf.screening.patients import PATIENT_HEADER, PATIENT_TABLE, Listed
 from fundus_tf.screening.report import REPORT, file_name
-from fundus_tf.screening.table import TABLE, Fingerprint, edited, photograph_of
 
 # The report words the disease in its own way.
 _COMPARED = ("status", "priority", "p_good", "dr_grade", "p_referable", "p_any_disease")

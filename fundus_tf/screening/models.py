@@ -1,6 +1,5 @@
-"""The four models of a screening. Heads of one file share one pass through it."""
+"""The models of a screening. Heads of one file share one pass through it."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
@@ -10,19 +9,21 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from fundus_tf.datasets.targets import IS_FUNDUS, VESSELS
+from fundus_tf.datasets.targets import ARTERY, CUP, DISC, IS_FUNDUS, VEIN, VESSELS
 from fundus_tf.description import Description
-from fundus_tf.digests import file_digest
 from fundus_tf.errors import FundusError
 from fundus_tf.inference.frozen import constant_weights, freeze
 from fundus_tf.inference.grad_cam import grad_cam, heat_of
 from fundus_tf.inference.keras_file import open_model, predictor_of
 from fundus_tf.inference.predictor import Predictor
-from fundus_tf.inference.weights import Weights, bundled_head, load, locate
+from fundus_tf.inference.resumable import short_hash
+from fundus_tf.inference.weights import Weights, bundled_head, digests_of, load, locate
+from fundus_tf.measures.model_maps import measurable_masks
 from fundus_tf.outputs.base import Output
 from fundus_tf.outputs.classes import Classes
 from fundus_tf.outputs.masks import Masks
 
+ANATOMY, ANATOMY_MASKS = "anatomy", (ARTERY, VEIN, DISC, CUP)
 _GOOD, _NORMAL = "good|grad(e?)able", r"normal|healthy|control|none|no[\W_]?(disease|finding)s?"
 
 
@@ -55,10 +56,12 @@ class ClassOutput(NamedTuple):
 class ScreeningModels:
     """
     Args:
-        weights: For `quality`, `dr`, `disease` and `vessels`.
+        weights: For `quality`, `dr`, `disease` and `anatomy`. `vessels` may stand in for the
+            arteries and veins together.
 
     Attributes:
         fingerprint: Changes with any model.
+        format_1_fingerprint: What rows of format 1 have, if they are by the same classifiers.
     """
 
     def __init__(self, weights: Mapping[str, Weights]) -> None:
@@ -68,7 +71,10 @@ class ScreeningModels:
         self._paths = {role: locate(each).resolve() for role, each in weights.items()}
         self._open, self._frozen = cache(open_model), cache(freeze)
         self.predictors = {role: self._predictor(role) for role in weights}
-        for role, (wanted, fits) in _NEEDS.items():
+        if not set(ANATOMY_MASKS) <= set(measurable_masks(self.description(ANATOMY))):
+            raise FundusError(f"--{ANATOMY} needs a model of the masks {', '.join(ANATOMY_MASKS)}.")
+        for role in (role for role in _NEEDS if role in weights):
+            wanted, fits = _NEEDS[role]
             first, *others = found = self.description(role).outputs.values()
             if others or not fits(first):
                 raise FundusError(
@@ -76,18 +82,19 @@ class ScreeningModels:
                     f"{'; '.join(map(str, found))}."
                 )
         # The check for things that are no fundus is the bundled one, unless a file has its own.
-        checkers = (self._paths[role] for role in _NEEDS if self._is_shared(role))
+        checkers = (self._paths[role] for role in weights if self._is_shared(role))
         self._paths[IS_FUNDUS] = path = next(checkers, locate("quality").resolve())
         self.predictors[IS_FUNDUS] = predictor_of(self._open(path), path, None, IS_FUNDUS)
-        digests = [(role, _digest(self._paths[role])) for role in sorted(self._paths)]
-        self.fingerprint = hashlib.sha256(repr(digests).encode()).hexdigest()[:6]
+        self.fingerprint = _fingerprint(self._paths)
+        former = {role: path for role, path in self._paths.items() if role != ANATOMY}
+        self.format_1_fingerprint = _fingerprint({VESSELS: locate(VESSELS), **former})
 
     def _predictor(self, role: str) -> Predictor:
         path, head = self._paths[role], bundled_head(self.weights[role])
         if path.is_dir():
             return load(path)
         return predictor_of(
-            self._open(path), path, None, head or ("dr" if role == VESSELS else role)
+            self._open(path), path, None, head or ("dr" if role in (VESSELS, ANATOMY) else role)
         )
 
     def _is_shared(self, role: str) -> bool:
@@ -145,5 +152,5 @@ class ScreeningModels:
         return {role: output(role) for role in roles}
 
 
-def _digest(path: Path) -> list[str]:
-    return [file_digest(file) for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+def _fingerprint(paths: Mapping[str, Path]) -> str:
+    return short_hash(repr([(role, digests_of(paths[role])) for role in sorted(paths)]), 6)

@@ -7,7 +7,7 @@ const PAGE = 100;
 const naturally = new Intl.Collator(undefined, { numeric: true }).compare;
 const CAPTIONS = {
   photograph: "The photograph",
-  vessels: "Vessels",
+  vessels: "Arteries red, veins blue, the disc yellow, its cup green, the fovea as a cross, and zones B and C.",
   heat: "Where the model saw most sign of disease. The fainter, the less likely.",
 };
 const STATUS_WORDS = { ungradable: "Ungradable", unsupported: "Unsupported", not_fundus: "Not a fundus", error: "Error" };
@@ -27,7 +27,7 @@ const COLUMNS = {
   ],
   photographs: [
     priority, text("Photograph", "image", "name"), ...verdict, number("P(any disease)", "p_any_disease", 2),
-    number("P(good)", "p_good", 2),
+    number("P(good)", "p_good", 2), number("Cup-to-disc ratio", "cup_to_disc", 2), number("AVR", "avr", 2),
     number("Vessel density", "vessel_density", 3), number("Fractal dimension", "fractal_dimension", 3),
     number("Calibre (%)", "mean_calibre", 2), number("Tortuosity", "tortuosity", 3),
     number("Branch points", "branch_points", 0),

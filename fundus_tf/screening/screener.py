@@ -8,20 +8,20 @@ import cv2
 import numpy as np
 import tensorflow as tf
 
-from fundus_tf.datasets.targets import VESSELS
 from fundus_tf.errors import ImageError
 from fundus_tf.files import path_cell
 from fundus_tf.images.photographs import photograph_of
 from fundus_tf.inference.explanation import draw_heat
 from fundus_tf.inference.predictor import Source, each_source
 from fundus_tf.inference.weights import Weights
-from fundus_tf.outputs.mask_answers import draw_mask
+from fundus_tf.measures import picture
 from fundus_tf.screening.examination import Examination, IllustratedExamination
-from fundus_tf.screening.findings import COLUMNS, Findings
+from fundus_tf.screening.findings import Findings
 from fundus_tf.screening.models import ScreeningModels
 from fundus_tf.threads import first_call_alone, map_ahead
 
 Pictures = dict[str, np.ndarray]
+_VIEW_SIZE = 768
 
 
 class Screener:
@@ -48,11 +48,10 @@ class Screener:
         findings, outputs = self._examine(path, self._illustrated)
         if findings.status not in ("ok", "ungradable"):
             return findings, {}
-        view, pictures = outputs["view"], {}
+        view, pictures = _at_view_size(outputs["view"]), {}
         if findings.status == "ok":
-            vessels, heat = (cv2.resize(outputs[n], view.shape[:2]) for n in ("vessels", "heat"))
-            (threshold,) = self.models.output(VESSELS).thresholds
-            pictures["vessels"] = draw_mask(view, vessels > threshold)
+            pictures["vessels"] = _at_view_size(picture.draw(outputs["view"], outputs["layers"]))
+            heat = cv2.resize(outputs["heat"], view.shape[:2])
             if not np.isnan(heat).any():
                 pictures["heat"] = draw_heat(view, heat.clip(0, 1) * (view[..., 0] > 0))
         return findings, pictures | {"photograph": view}  # Last, as it marks a whole set.
@@ -64,8 +63,12 @@ class Screener:
         except ImageError as error:
             return Findings(image, error.status, str(error)), {}
         row = graph(photograph.pixels, np.array(photograph.shape, "int32"))
-        outputs = {name: value.numpy() for name, value in row.items()}
+        outputs = tf.nest.map_structure(lambda tensor: tensor.numpy(), row)
         return findings_of(outputs, image), outputs
+
+
+def _at_view_size(pixels: np.ndarray) -> np.ndarray:
+    return cv2.resize(pixels, (_VIEW_SIZE, _VIEW_SIZE), interpolation=cv2.INTER_AREA)
 
 
 def _traced(examination: Examination) -> Any:
@@ -75,7 +78,9 @@ def _traced(examination: Examination) -> Any:
 
 def findings_of(outputs: Mapping[str, Any], image: str = "") -> Findings:
     """From the values of an `Examination`'s row."""
-    cells = {name: np.asarray(outputs[name]).item() for name in COLUMNS if name in outputs}
+    cells = {
+        name: np.asarray(outputs[name]).item() for name in Findings.columns() if name in outputs
+    }
     filled: dict[str, Any] = {
         name: value.decode() if isinstance(value, bytes) else round(value, 6)
         for name, value in cells.items()

@@ -104,7 +104,7 @@ QUICK = Settings(
     frozen_stages=2,
     weight_decay=0.03,
 )
-BEST = replace(QUICK, steps=9000, validations=4)
+BEST = replace(QUICK, steps=7000, validations=4)
 SMOKE = replace(
     QUICK,
     frame_size=128,
@@ -125,7 +125,8 @@ RECIPES = [
     Recipe(
         "anatomy",
         "Arteries, veins, disc, cup and fovea (the bundled one)",
-        "two U-Nets (Ronneberger et al., 2015) with self-training, which is fundus-tf's own design",
+        "two U-Nets (Ronneberger et al., 2015) in fundus-tf's own design. DRIVE's artery and vein "
+        "labels are by Hu et al., 2013, and HRF's by Hemelings et al., 2019",
         ("DRIVE", "HRF", "IDRiD", "Drishti-GS", "REFUGE-crops", "PaddleSeg-disc"),
         named(SMOKE, QUICK, BEST, BEST),
         task,

@@ -100,9 +100,7 @@ def graders_labels(sample: Sample, masks: Masks, fovea: Point, size: int) -> Lab
 
 def _vessels(artery: Truth, vein: Truth, field: FieldOfView) -> list[np.ndarray]:
     """A vessel of unknown kind that lies between an artery and a vein is where they cross."""
-    # What is left out of a truth is that, or the rim.
-    _, parts = cv2.connectedComponents((~artery.inside).astype("uint8"), connectivity=4)
-    unknown = (parts > 0) & ~np.isin(parts, parts[~field.mask()])
+    unknown = np.zeros_like(artery.mask) if artery.unknown is None else artery.unknown
     reach = (field.box[3] - field.box[1]) / 120
     near = [
         cv2.distanceTransform((~x.mask).astype("uint8"), cv2.DIST_L2, 3) < reach

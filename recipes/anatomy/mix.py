@@ -35,7 +35,7 @@ class Lesson(NamedTuple):
 
 
 def _suits_vessel_patch(labels: Labels) -> float:
-    return float(labels.vessels is not None)
+    return (labels.vessels is not None) / (3 if labels.is_taught else 1)
 
 
 def _suits_whole_field(labels: Labels) -> float:
@@ -68,8 +68,10 @@ class AnatomyMix(Task):
 
     def __init__(self, s: Any) -> None:
         self.settings = s
+        self.is_taught = bool(s.init and s.taught_per_set)
+        patches = s.batch_size + (s.batch_size // 2 if self.is_taught else 0)
         self.lessons = {
-            "vessels": Lesson(views.vessel_patch, s.patch_size, s.batch_size, _suits_vessel_patch),
+            "vessels": Lesson(views.vessel_patch, s.patch_size, patches, _suits_vessel_patch),
             "field": Lesson(views.whole_field, s.look_size, s.looks, _suits_whole_field),
             "disc": Lesson(views.disc_close_up, s.disc_size, s.looks, _suits_close_up),
         }
@@ -114,7 +116,7 @@ class AnatomyMix(Task):
                 advance()
         if s.init:
             self._start_from(s.init)
-        if s.init and s.taught_per_set:
+        if self.is_taught:
             self.known += list(teachers_labels(self.known, self.network, self.landmarks, s))
         self.checkpoint_model = self.raw_model(self.network, is_final=False)
         self.chances = {name: _chances(self.known, x.suits) for name, x in self.lessons.items()}

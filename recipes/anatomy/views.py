@@ -115,7 +115,7 @@ def vessel_patch(labels: Labels, frame: np.ndarray, size: int, random: Random) -
             np.array(divmod(random.choice(labels.vessels.places), len(frame)))[::-1] / len(frame)
             - 0.5
         )
-        offset *= 0.4 / max(np.linalg.norm(offset), 0.4)
+        offset *= 0.4 / max(float(np.linalg.norm(offset)), 0.4)
     centre = 0.5 + offset
     view = View.turned(centre, size / len(frame) / zoom, 0.3, random)
     image, maps = view.picture(frame, size), view.of(labels.vessels.levels(), size)
