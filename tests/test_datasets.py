@@ -21,8 +21,7 @@ def test_nesting_and_letter_case_change_nothing(drive, tmp_path):
         copy = tmp_path / "download" / str(path.relative_to(drive)).upper()
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
-    bare = [replace(sample, class_masks={}) for sample in read_datasets([tmp_path])]
-    assert fingerprint(bare) == fingerprint(read_datasets([drive]))
+    assert fingerprint(read_datasets([tmp_path])) == fingerprint(read_datasets([drive]))
 
 
 def test_two_different_files_in_one_role_are_an_error(drive, tmp_path):
@@ -34,7 +33,8 @@ def test_two_different_files_in_one_role_are_an_error(drive, tmp_path):
 
 def test_artery_and_vein_labels_are_not_taken_for_photographs(drive, tmp_path):
     save(shutil.copytree(drive, tmp_path / "DRIVE") / "test/av/01_test.png", draw_fundus()[1])
-    assert fingerprint(read_datasets([tmp_path])) == fingerprint(read_datasets([drive]))
+    bare = [replace(sample, class_masks={}) for sample in read_datasets([tmp_path])]
+    assert fingerprint(bare) == fingerprint(read_datasets([drive]))
 
 
 def test_one_missing_label_is_named(drive, tmp_path):

@@ -3,13 +3,16 @@
 import re
 import shlex
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import cv2
 import pytest
 from drawings import draw_graded, sample_photograph, save
 
+import fundus_tf
 from fundus_tf.cli.commands import main
+from fundus_tf.measures import measurer
 from fundus_tf.training.recipe import find_recipe
 
 ROOT = Path(__file__).parents[1]
@@ -54,7 +57,11 @@ def test_every_link_leads_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings}
 
 
-def test_a_new_user_can_follow_the_pages_at_smoke_size(cli, drive, tmp_path, monkeypatch):
+def test_a_new_user_can_follow_the_pages_at_smoke_size(cli, drive, screener, tmp_path, monkeypatch):
+    # Each set of models is loaded once, since tracing their graph takes far longer than using it.
+    loaded, load_measurer = cache(fundus_tf.screener), cache(measurer.Measurer)
+    monkeypatch.setattr(fundus_tf, "screener", lambda **own: loaded(**own) if own else screener)
+    monkeypatch.setattr(measurer, "Measurer", load_measurer)
     monkeypatch.chdir(tmp_path)
     Path("path/to").mkdir(parents=True)
     Path("path/to/DRIVE").symlink_to(drive)

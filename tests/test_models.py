@@ -15,6 +15,7 @@ from fundus_tf.models.plain import stock_classifier
 from fundus_tf.models.rcar_unet import VARIANTS, rcar_unet
 from fundus_tf.models.resnest import resnest50
 from fundus_tf.training.recipe import builtin_recipes
+from fundus_tf.training.settings import VesselSettings
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,9 @@ def test_each_network_learns(variant):
 def test_every_recipe_has_four_presets_and_those_for_vessels_build():
     recipes = builtin_recipes().values()
     assert all(list(recipe.presets) == ["smoke", "quick", "best", "paper"] for recipe in recipes)
-    distinct = {s: r.task for r in recipes for s in r.presets.values() if hasattr(s, "patch_size")}
+    distinct = {
+        s: r.task for r in recipes for s in r.presets.values() if isinstance(s, VesselSettings)
+    }
     for settings, build in distinct.items():
         assert build(settings).training_model.output_shape[1:3] == (settings.patch_size,) * 2
 

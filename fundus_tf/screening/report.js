@@ -27,7 +27,7 @@ const COLUMNS = {
   ],
   photographs: [
     priority, text("Photograph", "image", "name"), ...verdict, number("P(any disease)", "p_any_disease", 2),
-    number("P(good)", "p_good", 2), number("Cup-to-disc ratio", "cup_to_disc", 2), number("AVR", "avr", 2),
+    number("P(good)", "p_good", 2), number("Cup / disc", "cup_to_disc", 2), number("AVR", "avr", 2),
     number("Vessel density", "vessel_density", 3), number("Fractal dimension", "fractal_dimension", 3),
     number("Calibre (%)", "mean_calibre", 2), number("Tortuosity", "tortuosity", 3),
     number("Branch points", "branch_points", 0),

@@ -62,7 +62,8 @@ def _some_of_each_set(known: Sequence[Labels], count: int, seed: int) -> Iterato
 def _with_landmarks(given: Labels, disc: np.ndarray, fovea: np.ndarray) -> Labels:
     labels = replace(given, vessels=None, is_taught=True)
     if given.disc is None and (disc[..., 0] > 0.5).any():
-        labels = labels.with_disc(disc)
+        # Not the cup: it is too uncertain, and the teacher's leaning would only grow.
+        labels = labels.with_disc(disc[..., :1])
     if given.fovea is None and labels.disc_centre is not None and fovea[2] >= _SURE_FOVEA:
         away = math.dist(fovea[:2], labels.disc_centre) / labels.disc_diameter
         labels = replace(labels, fovea=fovea[:2]) if _NEAREST < away < _FARTHEST else labels
@@ -71,6 +72,8 @@ def _with_landmarks(given: Labels, disc: np.ndarray, fovea: np.ndarray) -> Label
 
 def _vessel_maps(logits: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """As `Labels.vessels` holds them."""
+    # The rim's own shadow may pass for a vessel.
+    inside = ndimage.binary_erosion(inside, iterations=max(len(inside) // 128, 1))
     vessel = inside / (1 + np.exp(-1.5 * logits[..., 0].clip(-20, 20)))
     _, pieces, sizes, _ = cv2.connectedComponentsWithStats((vessel > 0.15).astype("uint8"))
     vessel *= (sizes[:, cv2.CC_STAT_AREA] > _SMALLEST_PIECE * vessel.size)[pieces]
